@@ -1,0 +1,60 @@
+"""The `fastmap` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from fastmap import __version__
+from fastmap.errors import InputError, printable
+
+# Only the chosen module is imported, since start-up is most of a small job's time.
+COMMANDS = {
+    "eval": ("evaluate", "evaluate detections against ground truth"),
+    "compare": ("compare", "test whether one detector beats another"),
+    "rank": ("rank", "evaluate a TREC run, as trec_eval does"),
+    "run": ("run", "run a program with fastmap in place of pycocotools"),
+    "demo": ("demo", "evaluate a generated sample"),
+}
+
+
+def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("fastmap", description="Fast, exact mean average precision.")
+    parser.add_argument("--version", action="version", version=f"fastmap {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if arguments and arguments[0] == name:
+            module = import_module(f"fastmap.cli.{module_name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"fastmap: {kind}: {printable(str(message))}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a subcommand, and return the exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = _parser(arguments).parse_args(arguments)
+    if arguments[0] == "run":  # The user's program keeps its own errors and warnings.
+        return options.run(options) or 0
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell("warning", message)
+            status = options.run(options) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError, ImportError, MemoryError) as error:
+        _tell("error", str(error) or "out of memory")
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,38 @@
+"""What fastmap raises and warns about its input."""
+
+import reprlib
+import sys
+import warnings
+from types import FrameType
+
+
+class InputError(ValueError):
+    """Input that has no right answer. The message names the place and the cause."""
+
+
+class InputWarning(UserWarning):
+    """Valid input that looks like a slip. The result still follows the protocol."""
+
+
+def warn(message: str) -> None:
+    """Issue an InputWarning that points at the line that called fastmap."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fastmap":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, InputWarning, stacklevel=level)
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 80
+_SHORT.maxlist = _SHORT.maxtuple = 8
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: short, and with control characters escaped."""
+    return _SHORT.repr(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def printable(text: str) -> str:
+    """A user's text for a terminal, where control characters would act as commands."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,77 @@
+"""Runs tasks on threads that live for one call.
+
+Kernels release the GIL and write only their own slice, so no result depends on the thread count.
+No thread outlives a call, because a lasting pool hangs after `fork`, which data loaders do.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from itertools import count
+from operator import index
+from typing import Any, TypeVar
+
+from fastmap.errors import InputError, shown
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+# Called on the caller's thread with a stage's name and the share of it that is done.
+progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
+
+
+def thread_count(threads: int | None = None) -> int:
+    """The count asked for, or this process's share of the CPUs that it may use."""
+    if threads is not None:
+        if not hasattr(threads, "__index__") or threads < 1:
+            raise InputError(f"threads must be a whole number from 1 up, not {shown(threads)}")
+        return index(threads)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    local_ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, (cpus or 1) // max(1, int(local_ranks) if local_ranks.isdecimal() else 1))
+
+
+def even_ranges(length: int, size: int) -> list[tuple[int, int]]:
+    """Cut range(length) into equal (start, stop) pieces of at most `size`; at least one piece."""
+    pieces = max(1, -(-length // size))
+    return [(length * i // pieces, length * (i + 1) // pieces) for i in range(pieces)]
+
+
+def run_tasks(
+    work: Callable[[Task], Outcome], tasks: Sequence[Task], threads: int, stage: str = ""
+) -> list[Outcome]:
+    """Return [work(task) for task in tasks], raising the error of the first task that fails.
+
+    The calling thread works too, and sees Ctrl-C between tasks, so keep each task short.
+    """
+    report = progress.get() if stage else None
+    if len(tasks) == 1:
+        return [work(tasks[0])]
+    outcomes: list[Any] = [None] * len(tasks)
+    failures: dict[int, BaseException] = {}
+    tickets = count()
+
+    def drain(report: Callable[[str, float], None] | None = None) -> None:
+        while not failures and (ticket := next(tickets)) < len(tasks):
+            try:
+                outcomes[ticket] = work(tasks[ticket])
+            except Exception as error:
+                failures[ticket] = error
+            if report:
+                report(stage, (ticket + 1) / len(tasks))
+
+    helpers = []
+    try:
+        for _ in range(min(threads, len(tasks)) - 1):
+            helper = threading.Thread(target=drain)
+            helper.start()
+            helpers.append(helper)
+        drain(report)
+    except BaseException as interruption:
+        failures[-1] = interruption
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[min(failures)]
+    return outcomes

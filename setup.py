@@ -1,0 +1,60 @@
+"""Builds each fastmap/kernels/*.pyx into an extension module."""
+
+import os
+import shutil
+import sys
+from importlib.metadata import distribution
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+KERNELS = Path("fastmap/kernels")
+GENERATED = Path("build/cython")
+YYJSON = Path("build/yyjson")
+SHARED_MODULE = "fastmap.kernels._memoryviews"
+
+# A fused multiply-add rounds once where the reference tools round twice, which changes IoUs.
+EXACT_FLOATS = (
+    ["/O2", "/fp:precise"] if sys.platform == "win32" else ["-O3", "-ffp-contract=off", "-g0"]
+)
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+}
+
+
+def yyjson_source() -> str:
+    """Copy yyjson out of its build requirement, since setuptools wants relative paths."""
+    YYJSON.mkdir(parents=True, exist_ok=True)
+    for name in ("yyjson.c", "yyjson.h"):
+        shutil.copy2(str(distribution("yyjson").locate_file(f"yyjson/{name}")), YYJSON)
+    return (YYJSON / "yyjson.c").as_posix()
+
+
+def kernel(source: Path) -> Extension:
+    parses_json = source.stem.startswith("json_")
+    return Extension(
+        f"fastmap.kernels.{source.stem}",
+        [source.as_posix(), *([yyjson_source()] if parses_json else [])],
+        include_dirs=[str(KERNELS), str(YYJSON)],
+        extra_compile_args=EXACT_FLOATS,
+    )
+
+
+# One copy of Cython's memoryview code serves all kernels, for a quicker build and import.
+shared = Extension(SHARED_MODULE, [(KERNELS / "_memoryviews.c").as_posix()])
+
+setup(
+    ext_modules=cythonize(
+        [shared, *map(kernel, sorted(KERNELS.glob("*.pyx")))],
+        build_dir=str(GENERATED),
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED_MODULE,
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,0 +1,30 @@
+"""Shared data and optional packages. Missing ones skip a test, except under CI=true."""
+
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+
+
+def missing(what):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{what} is missing", pytrace=False)
+    pytest.skip(f"{what} is missing", allow_module_level=True)
+
+
+def shared(relative_path):
+    path = SHARED / relative_path
+    if not path.exists():
+        missing(f"../shared/{relative_path}")
+    return path
+
+
+def require(module_name):
+    try:
+        return importlib.import_module(module_name)
+    except ImportError:
+        missing(f"the package {module_name}")
