@@ -1,0 +1,1 @@
+"""Readers, one format a module, each returning the columns of tables.py."""
