@@ -138,7 +138,7 @@ ODD = {
             image_size=(8000, 8000),
             dense=True,
         ),
-        {"max_detections": [1, 100, 20_000]},
+        {"max_detections": [1, 10, 20_000]},
     ),
     "100-thresholds": Workload(
         partial(boxes, images=5000, seed=21), {"iou_thresholds": (np.arange(1, 101) / 100).tolist()}

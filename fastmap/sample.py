@@ -5,8 +5,6 @@ The results hold hits of varying quality, duplicates, confused classes and backg
 scores that follow quality only loosely.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
