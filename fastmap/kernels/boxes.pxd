@@ -1,0 +1,27 @@
+from fastmap.kernels.types cimport larger, smaller
+
+ctypedef struct Box:
+    double left, top, right, bottom, area
+
+
+cdef inline Box box_at(const double[:, :] boxes, Py_ssize_t row, double padding) noexcept nogil:
+    """An x, y, width, height row as corners. Inclusive corners pad each size by 1."""
+    cdef Box box
+    cdef double width = boxes[row, 2] + padding, height = boxes[row, 3] + padding
+    box.left, box.top = boxes[row, 0], boxes[row, 1]
+    box.right, box.bottom = box.left + width, box.top + height
+    box.area = width * height
+    return box
+
+
+cdef inline double intersection(const Box* a, const Box* b) noexcept nogil:
+    cdef double width = smaller(a.right, b.right) - larger(a.left, b.left)
+    cdef double height = smaller(a.bottom, b.bottom) - larger(a.top, b.top)
+    return larger(width, 0.0) * larger(height, 0.0)
+
+
+cdef inline double covered(
+    const Box* detection, const Box* target, double shared, bint crowd
+) noexcept nogil:
+    """The divisor of the IoU. A crowd is judged by how much of the detection it covers."""
+    return detection.area if crowd else detection.area + target.area - shared

@@ -1,0 +1,63 @@
+"""Box areas and IoU matrices."""
+
+from libc.float cimport DBL_MIN
+
+import numpy as np
+
+from fastmap.kernels.types cimport flag_t, larger
+
+
+def measure_boxes(const double[:, :] boxes, double[::1] areas):
+    """Write each box's area. Return False if some number is not finite or some size negative."""
+    cdef Py_ssize_t row
+    cdef double width, height
+    cdef bint plain = True
+    with nogil:
+        for row in range(boxes.shape[0]):
+            width, height = boxes[row, 2], boxes[row, 3]
+            # Zero times the sum is NaN unless all four are finite. An overflow only costs a look.
+            plain &= (
+                ((boxes[row, 0] + boxes[row, 1] + width + height) * 0.0 == 0.0)
+                & (width >= 0.0) & (height >= 0.0)
+            )
+            areas[row] = larger(width, 0.0) * larger(height, 0.0)
+    return plain
+
+
+def iou_matrix(
+    const double[:, :] detections, const double[:, :] objects, const flag_t[::1] crowd,
+    double[:, ::1] ious,
+):
+    """Fill ious[detection, object]. Boxes are x, y, width, height rows."""
+    cdef Py_ssize_t d, o, count = objects.shape[0]
+    if count == 0:
+        return
+    # One column for each corner, so that the compiler vectorises the inner loop.
+    cdef double[:, ::1] columns = np.empty((5, count))
+    cdef double* left = &columns[0, 0]
+    cdef double* top = &columns[1, 0]
+    cdef double* right = &columns[2, 0]
+    cdef double* bottom = &columns[3, 0]
+    cdef double* area = &columns[4, 0]
+    cdef double* out
+    cdef Box box, other
+    cdef double shared
+    cdef bint any_crowd = False
+    with nogil:
+        for o in range(count):
+            other = box_at(objects, o, 0.0)
+            left[o], top[o], right[o], bottom[o] = other.left, other.top, other.right, other.bottom
+            area[o] = other.area
+            any_crowd |= crowd[o]
+        for d in range(detections.shape[0]):
+            box, out = box_at(detections, d, 0.0), &ious[d, 0]
+            for o in range(count):
+                other = Box(left[o], top[o], right[o], bottom[o], area[o])
+                shared = intersection(&box, &other)
+                # The floor turns 0 / 0 into 0 without a branch.
+                out[o] = shared / larger(covered(&box, &other, shared, False), DBL_MIN)
+            for o in range(count if any_crowd else 0):
+                if crowd[o]:
+                    other = Box(left[o], top[o], right[o], bottom[o], area[o])
+                    shared = intersection(&box, &other)
+                    out[o] = shared / larger(covered(&box, &other, shared, True), DBL_MIN)
