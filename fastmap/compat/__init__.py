@@ -1,0 +1,1 @@
+"""Look-alikes of other evaluators, under their own names and spelling."""

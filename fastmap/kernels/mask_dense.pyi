@@ -1,0 +1,3 @@
+from fastmap.tables import Array
+
+def compress(stack: Array) -> list[bytes]: ...

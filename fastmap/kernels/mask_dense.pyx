@@ -1,0 +1,198 @@
+"""Arrays of pixels to runs and back. Any byte but 0 is foreground.
+
+Pixels are read in the order in which they lie in memory, 64 at a time as the bits of a word, so
+the cost is that of reading the array once, plus a little for each run.
+"""
+
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from fastmap.errors import InputError
+
+from fastmap.kernels.mask_runs cimport SIDE_BITS, Mask, MaskPool, pixel_t, reserve, set_size
+from fastmap.kernels.mask_strings cimport text_of
+
+cdef extern from *:
+    """
+    #if defined(__SSE2__) || defined(_M_X64)
+    #include <emmintrin.h>
+    static inline uint64_t zero_bits_of_16(const uint8_t *bytes) {
+        __m128i loaded = _mm_loadu_si128((const __m128i *)bytes);
+        return (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(loaded, _mm_setzero_si128()));
+    }
+    #else
+    static inline uint64_t zero_bits_of_16(const uint8_t *bytes) {
+        uint64_t bits = 0;
+        for (int i = 0; i < 16; i++) bits |= (uint64_t)(bytes[i] == 0) << i;
+        return bits;
+    }
+    #endif
+    #ifdef _MSC_VER
+    #include <intrin.h>
+    static int lowest_bit(uint64_t word) { unsigned long i; _BitScanForward64(&i, word); return i; }
+    #else
+    #define lowest_bit __builtin_ctzll
+    #endif
+    """
+    uint64_t zero_bits_of_16(const uint8_t* bytes) noexcept nogil
+    int lowest_bit(uint64_t word) noexcept nogil
+
+cdef enum:
+    WORD = 64
+
+cdef object UINT8 = np.dtype(np.uint8)
+
+
+cdef inline uint64_t bits_of_word(const uint8_t* pixels) noexcept nogil:
+    return ~(
+        zero_bits_of_16(pixels) | zero_bits_of_16(pixels + 16) << 16
+        | zero_bits_of_16(pixels + 32) << 32 | zero_bits_of_16(pixels + 48) << 48
+    )
+
+
+cdef inline uint64_t bits_of(const uint8_t* line, pixel_t start, pixel_t length) noexcept nogil:
+    """A bit for each of the 64 pixels from `start`, with zeros past the line's end."""
+    cdef uint8_t[WORD] padded
+    if start + WORD <= length:
+        return bits_of_word(line + start)
+    if length >= WORD:
+        return bits_of_word(line + length - WORD) >> (start + WORD - length)
+    memset(padded, 0, WORD)
+    memcpy(padded, line, length)
+    return bits_of_word(padded)
+
+
+cdef inline int append_bits(
+    uint64_t bits, pixel_t first, int spacing_bits, Mask* found
+) except -1 nogil:
+    if found.count + WORD > found.capacity:
+        reserve(found, found.count + 8 * WORD)
+    cdef pixel_t* end = found.ends + found.count
+    while bits:
+        end[0] = first + (<pixel_t>lowest_bit(bits) << spacing_bits)
+        end += 1
+        bits &= bits - 1
+    found.count = end - found.ends
+    return 0
+
+
+cdef int scan_columns(const uint8_t* pixels, Mask* mask) except -1 nogil:
+    """Fill a mask of known size from pixels in Fortran order."""
+    cdef pixel_t word, length = mask.height * mask.width
+    cdef uint64_t bits, changes, carry = 0
+    mask.count = 0
+    for word in range((length + WORD - 1) // WORD):
+        bits = bits_of(pixels, word * WORD, length)
+        changes = bits ^ (bits << 1 | carry)
+        carry = bits >> (WORD - 1)
+        if changes:
+            append_bits(changes, word * WORD, 0, mask)
+    if not mask.count or mask.ends[mask.count - 1] != length:
+        append_bits(1, length, 0, mask)
+    return 0
+
+
+cdef int scan_rows(
+    const uint8_t* pixels, Py_ssize_t stride, Mask* masks, Py_ssize_t depth,
+    Mask* changes, Mask* spare,
+) except -1 nogil:
+    """Fill `depth` masks of one known size from rows of (width, depth) pixels in C order.
+
+    A run ends wherever a pixel differs from the one above it. Those changes are found row by row,
+    and a counting sort puts them in column order, so no pixel is ever moved.
+    """
+    cdef pixel_t height = masks.height, width = masks.width, length = width * depth
+    cdef pixel_t words = (length + WORD - 1) // WORD, row, word, column, lane, place, count
+    reserve(spare, length + words)
+    cdef pixel_t* places = spare.ends
+    cdef uint64_t* above = <uint64_t*>(places + length)
+    cdef const uint8_t* line = pixels + (height - 1) * stride
+    cdef uint64_t bits
+    cdef Py_ssize_t i, layer
+    changes.count = 0
+    for lane in range(length):  # A column's first pixel follows the last of the column before.
+        if (pixels[lane] != 0) != (lane >= depth and line[lane - depth] != 0):
+            append_bits(1, lane << SIDE_BITS, 0, changes)
+    for word in range(words):
+        above[word] = bits_of(pixels, word * WORD, length)
+    for row in range(1, height):
+        line = pixels + row * stride
+        for word in range(words):
+            bits = bits_of(line, word * WORD, length)
+            if bits != above[word]:
+                lane = word * WORD
+                append_bits(bits ^ above[word], (lane << SIDE_BITS) + row, SIDE_BITS, changes)
+                above[word] = bits
+
+    memset(places, 0, length * sizeof(pixel_t))
+    for i in range(changes.count):
+        places[changes.ends[i] >> SIDE_BITS] += 1
+    for layer in range(depth):
+        place = 0
+        for column in range(width):
+            count = places[column * depth + layer]
+            places[column * depth + layer] = place
+            place += count
+        reserve(masks + layer, place + 1)
+        masks[layer].ends[place], masks[layer].count = height * width, place + 1
+    for i in range(changes.count):
+        lane, row = changes.ends[i] >> SIDE_BITS, changes.ends[i] & ((1 << SIDE_BITS) - 1)
+        column = lane if depth == 1 else lane // depth
+        masks[lane - column * depth].ends[places[lane]] = column * height + row
+        places[lane] += 1
+    return 0
+
+
+cdef as_bytes(pixels):
+    dtype = pixels.dtype
+    if dtype is UINT8:
+        return pixels
+    if dtype.kind in "biu" and dtype.itemsize == 1:
+        return pixels.view(UINT8)
+    if dtype.kind not in "iuf":
+        raise InputError(f"a mask's pixels must be numbers or bools, not {dtype}")
+    if dtype.kind == "f" and ((pixels != 0) & (pixels != 1)).any():
+        raise InputError(
+            "a mask of floats must hold only 0 and 1; apply a threshold, such as mask > 0.5"
+        )
+    return (pixels != 0).view(UINT8)
+
+
+def compress(stack):
+    """The compressed string of each mask in a (masks, height, width) array."""
+    stack = as_bytes(stack)
+    cdef const uint8_t[:, :, :] view = stack
+    cdef Py_ssize_t count = view.shape[0], height = view.shape[1], width = view.shape[2], i
+    cdef bint empty = count == 0 or height == 0 or width == 0
+    cdef bint by_column = empty or view.strides[1] == 1 and view.strides[2] == height
+    cdef bint interleaved = not empty and view.strides[0] == 1 and view.strides[2] == count
+    cdef Py_ssize_t depth = count if interleaved else 1
+    cdef MaskPool pool = MaskPool(depth + 2)
+    cdef Mask* spare = pool.masks + depth
+    for i in range(depth):
+        set_size(pool.masks + i, height, width)
+    if interleaved:
+        with nogil:
+            scan_rows(&view[0, 0, 0], view.strides[1], pool.masks, depth, spare, spare + 1)
+        return [text_of(pool.masks + i) for i in range(count)]
+    if not by_column and view.strides[2] != 1 and width > 1:
+        order = "F" if abs(view.strides[1]) < abs(view.strides[2]) else "C"
+        return [compress(stack[i:i + 1].copy(order))[0] for i in range(count)]
+    texts = []
+    for i in range(count):
+        with nogil:
+            if by_column:
+                scan_columns(&view[i, 0, 0], pool.masks)
+            else:
+                scan_rows(&view[i, 0, 0], view.strides[1], pool.masks, 1, spare, spare + 1)
+        texts.append(text_of(pool.masks))
+    return texts
+
+
+cdef void paint(const Mask* mask, uint8_t* pixels) noexcept nogil:
+    """Set the foreground to 1, among zeroed pixels in Fortran order."""
+    cdef Py_ssize_t i
+    for i in range(1, mask.count, 2):
+        memset(pixels + mask.ends[i - 1], 1, mask.ends[i] - mask.ends[i - 1])

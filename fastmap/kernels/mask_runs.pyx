@@ -1,0 +1,125 @@
+"""The form in which every mask kernel holds a mask.
+
+Pixels are read down each column, from the left. Runs of background and foreground take turns,
+background first, and a mask lists the position at which each one stops. So foreground lies from
+ends[0] to ends[1], from ends[2] to ends[3], and so on. Runs may be empty.
+
+Whatever fills a Mask proves that its runs add up to its size, so whatever reads one checks nothing.
+"""
+
+cimport cython
+from libc.stdlib cimport calloc, free, realloc
+
+from fastmap.errors import InputError
+
+
+@cython.final
+cdef class MaskPool:
+    """Blank masks, whose memory is freed with the pool."""
+
+    def __cinit__(self, Py_ssize_t count):
+        self.masks = <Mask*>calloc(count + 1, sizeof(Mask))
+        if not self.masks:
+            raise MemoryError
+        self.count = count
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            free(self.masks[i].ends)
+        free(self.masks)
+
+
+cdef int reserve(Mask* mask, Py_ssize_t count) except -1 nogil:
+    """Make room for `count` runs, keeping those that are there."""
+    if count <= mask.capacity:
+        return 0
+    count = max(count, 2 * mask.capacity)
+    cdef pixel_t* ends = <pixel_t*>realloc(mask.ends, count * sizeof(pixel_t))
+    if not ends:
+        raise MemoryError
+    mask.ends, mask.capacity = ends, count
+    return 0
+
+
+cdef void release(Mask* mask) noexcept nogil:
+    free(mask.ends)
+    mask[0] = blank(mask.height, mask.width)
+
+
+cdef int set_size(Mask* mask, pixel_t height, pixel_t width) except -1 nogil:
+    if not (0 <= height <= LONGEST_SIDE and 0 <= width <= LONGEST_SIDE):
+        with gil:
+            raise InputError(
+                f"the mask's size is [{height}, {width}], "
+                f"but each side must be from 0 to {<int>LONGEST_SIDE:,} pixels"
+            )
+    mask.height, mask.width = height, width
+    return 0
+
+
+cdef int refuse_total(const Mask* mask, double total) except -1:
+    raise InputError(
+        f"the runs in the segmentation's counts add up to {total:,.0f} pixels, but its size "
+        f"[{mask.height}, {mask.width}] holds {mask.height * mask.width:,}"
+    )
+
+
+cdef int read_lengths(const double* lengths, Py_ssize_t count, Mask* mask) except -1 nogil:
+    """Fill a mask of known size from a plain list of run lengths."""
+    cdef double length, total = 0
+    cdef Py_ssize_t i
+    reserve(mask, count)
+    for i in range(count):
+        length = lengths[i]
+        if not (0 <= length <= 2.0 ** 53 and length == <pixel_t>length):
+            with gil:
+                raise InputError(
+                    f"the segmentation's counts hold {length:g} at position {i}, "
+                    "but a run's length must be a whole number from 0 up"
+                )
+        total += length
+        mask.ends[i] = <pixel_t>min(total, 2.0 ** 53)
+    if total != mask.height * mask.width:
+        with gil:
+            refuse_total(mask, total)
+    mask.count = count
+    return 0
+
+
+cdef pixel_t area_of(const Mask* mask) noexcept nogil:
+    cdef pixel_t area = 0
+    cdef Py_ssize_t i
+    for i in range(mask.count // 2):
+        area += mask.ends[2 * i + 1] - mask.ends[2 * i]
+    return area
+
+
+cdef Extent extent_of(const Mask* mask) noexcept nogil:
+    """The area and the tightest box, which is all zeros for an empty mask."""
+    cdef const pixel_t* ends = mask.ends
+    cdef Py_ssize_t i, first = 0, last = mask.count // 2 * 2 - 2
+    while first <= last and ends[first] == ends[first + 1]:
+        first += 2
+    if first > last:
+        return Extent(0, 0, 0, 0, 0)
+    while ends[last] == ends[last + 1]:
+        last -= 2
+
+    cdef pixel_t height = mask.height, top = height, bottom = 0, area = 0, start, stop
+    cdef pixel_t left = ends[first] // height, right = (ends[last + 1] - 1) // height + 1
+    cdef pixel_t next_column = (left + 1) * height
+    for i in range(first, last + 1, 2):
+        start, stop = ends[i], ends[i + 1]
+        if start == stop:
+            continue
+        # A run nearly always starts in the same column or the next, which saves a division.
+        next_column += height if start >= next_column else 0
+        if start >= next_column:
+            next_column = (start // height + 1) * height
+        top = min(top, start - next_column + height)
+        bottom = max(bottom, stop - next_column + height)
+        area += stop - start
+    if bottom > height:  # A run carries on at the top of the next column.
+        top, bottom = 0, height
+    return Extent(left, top, right - left, bottom - top, area)
