@@ -84,7 +84,7 @@ cdef int read_dict(rle, Mask* mask) except -1:
     cdef const char* text
     cdef Py_ssize_t length
     if isinstance(counts, str) and not PyUnicode_IS_ASCII(counts):
-        counts = counts.encode("utf-8", "replace")  # To be refused below, with its cause.
+        counts = counts.encode("utf-8", "surrogatepass")  # Refused below, with the cause.
     if isinstance(counts, bytes):
         text, length = <bytes>counts, len(<bytes>counts)
     elif isinstance(counts, str):
