@@ -52,7 +52,15 @@ def rounded(scene: Scene) -> Scene:
     )
 
 
-def masks(**options) -> Data:
+def shaped(result: Record, with_box: bool, **shape) -> Record:
+    """Give a box result a mask or keypoints. COCO's format drops the box; frameworks keep it."""
+    if not with_box:
+        del result["bbox"]
+    score = result.pop("score")
+    return {**result, **shape, "score": score}
+
+
+def masks(with_boxes: bool = False, **options) -> Data:
     from pycocotools.mask import frPyObjects
 
     scene = sample.scene(**options)
@@ -66,12 +74,7 @@ def masks(**options) -> Data:
     def records(scene: Scene, rows: slice) -> list[Record]:
         polygons, _ = sample.outlines(scene.detection_box[rows].astype(float), shapes[rows])
         return [
-            {
-                "image_id": result["image_id"],
-                "category_id": result["category_id"],
-                "segmentation": {"size": mask["size"], "counts": mask["counts"].decode()},
-                "score": result["score"],
-            }
+            shaped(result, with_boxes, segmentation={**mask, "counts": mask["counts"].decode()})
             for result, mask in zip(
                 sample.results(scene, rows), frPyObjects(polygons, height, width), strict=True
             )
@@ -80,7 +83,7 @@ def masks(**options) -> Data:
     return sample.ground_truth(scene), in_chunks(scene, records)
 
 
-def keypoints(**options) -> Data:
+def keypoints(with_boxes: bool = False, **options) -> Data:
     scene = sample.scene(classes=1, **options)
     rng = np.random.default_rng(scene.seed)
     upright = np.array([point for _, *point in POSE])
@@ -108,12 +111,7 @@ def keypoints(**options) -> Data:
     def records(scene: Scene, rows: slice) -> list[Record]:
         points = predicted[rows].astype(np.float32).reshape(-1, 3 * len(POSE)).tolist()
         return [
-            {
-                "image_id": result["image_id"],
-                "category_id": result["category_id"],
-                "keypoints": numbers,
-                "score": result["score"],
-            }
+            shaped(result, with_boxes, keypoints=numbers)
             for result, numbers in zip(sample.results(scene, rows), points, strict=True)
         ]
 

@@ -95,7 +95,14 @@ def last_words(error: subprocess.CalledProcessError) -> str:
 
 def whole_process(command: list[str]) -> Callable[[], str]:
     """A contender that times a command from start to exit, and answers with its output."""
-    return lambda: subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    def run() -> str:
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+        if done.returncode:
+            sys.exit(done.returncode)  # The command's own message is then the last one printed.
+        return done.stdout
+
+    return run
 
 
 def measure(call: Callable[[], Any]) -> tuple[float, int, Any]:

@@ -18,9 +18,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.generators import CHUNK, Data, boxes, keypoints, lvis, masks, rounded
+from benchmarks.harness import ROOT
 from fastmap.sample import Record, Scene
-
-ROOT = Path(__file__).resolve().parents[1]
 
 
 def dumped(records: Iterator[Record], indent: int | None = None) -> Iterator[str]:
@@ -38,6 +37,7 @@ class Workload:
     options: dict[str, Any] = field(default_factory=dict)  # Keywords of `fastmap.evaluate`.
     results_name: str = "dt.json"
     indent: int | None = None
+    string_ids: bool = False
 
     def write(self, truth_path: Path, results_path: Path) -> None:
         truth, results = self.generate()
@@ -122,7 +122,7 @@ ODD = {
     "indented": Workload(partial(boxes, images=5000, seed=12), indent=2),
     "json-lines": Workload(partial(boxes, images=5000, seed=13), results_name="dt.jsonl"),
     "gzip": Workload(partial(boxes, images=5000, seed=14), results_name="dt.json.gz"),
-    "string-ids": Workload(partial(with_string_ids, images=5000, seed=15)),
+    "string-ids": Workload(partial(with_string_ids, images=5000, seed=15), string_ids=True),
     "float64-scores": Workload(partial(boxes, float64_scores, images=5000, seed=16)),
     "equal-scores": Workload(partial(boxes, equal_scores, images=5000, seed=17)),
     "one-class": Workload(partial(boxes, images=5000, seed=18, classes=1)),
@@ -148,6 +148,12 @@ ODD = {
         {"iou_type": "segm"},
     ),
     "one-thread": Workload(partial(boxes, images=5000, seed=23), {"threads": 1}),
+    "segm-with-boxes": Workload(
+        partial(MAIN["segm"].generate, with_boxes=True, seed=24), {"iou_type": "segm"}
+    ),
+    "keypoints-with-boxes": Workload(
+        partial(MAIN["keypoints"].generate, with_boxes=True, seed=25), {"iou_type": "keypoints"}
+    ),
 }
 
 WORKLOADS = MAIN | ODD
