@@ -1,0 +1,6 @@
+from typing import Any
+
+from fastmap.kernels.chunks import Chunk
+
+def read_dicts(chunk: Chunk, records: list[Any], start: int, stop: int) -> int: ...
+def read_values(chunk: Chunk, values: list[Any], start: int, stop: int) -> int: ...
