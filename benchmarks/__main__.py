@@ -99,6 +99,9 @@ def run(name: str, job: Job, arguments: argparse.Namespace) -> report.Race:
     print(f"Timing {name} ({job.interface})", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, TMPDIR=scratch):
         figures = race(contenders, arguments.repeats, timeout=arguments.timeout)
+    if "max_detections" in job.options:  # Without a cap of 100, some tools give no headline AP.
+        for own in figures.values():
+            own.answer = own.answer and own.answer[1:]
     return report.Race(name, job.interface, figures)
 
 

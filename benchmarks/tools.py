@@ -100,6 +100,8 @@ def pycocotools(job: Job):
 def faster_coco_eval(job: Job):
     from faster_coco_eval import COCO, COCOeval_faster
 
+    if job.is_lvis:
+        sys.exit("its LVIS mode caps detections by class, and reports other figures")
     return coco_api(COCO, COCOeval_faster, job)
 
 
