@@ -1,12 +1,13 @@
 """The columns that every reader produces and the engine consumes.
 
 Readers check form (keys, types, counts of numbers). Values (NaN, sizes, unknown images) are
-checked once for all readers, in checks.py. Columns may be views of the caller's arrays, so
+checked once for all readers, by the engine. Columns may be views of the caller's arrays, so
 nothing writes to them.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,12 +98,26 @@ class Records:
     def __len__(self) -> int:
         return len(self.image_ids)
 
+    def take(self, rows: Array) -> "Records":
+        """Some rows, which messages still name by their place in the input."""
+        taken: dict[str, Any] = {"locate": partial(_locate_taken, self.locate, rows)}
+        for name, column in vars(self).items():
+            if isinstance(column, np.ndarray):
+                taken[name] = column[rows]
+            elif isinstance(column, (Ids, Masks)):
+                taken[name] = column.take(rows)
+        return replace(self, **taken)
+
     def place(self, row: int) -> str:
         record = self.locate(row) if self.locate else f"record {row}"
         return f"{self.source}: {record}, image {shown(self.image_ids.at(row))}"
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.place(int(row))}: {problem}")
+
+
+def _locate_taken(locate: Callable[[int], str] | None, rows: Array, row: int) -> str:
+    return locate(int(rows[row])) if locate else f"record {rows[row]}"
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from fastmap.errors import InputError, shown
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
+_FEWEST_ROWS_PER_THREAD = 200_000  # Fewer take less time than starting a thread.
+
 # Called on the caller's thread with a stage's name and the share of it that is done.
 progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
 
@@ -75,3 +77,9 @@ def run_tasks(
     if failures:
         raise failures[min(failures)]
     return outcomes
+
+
+def run_rows(work: Callable[[slice], Outcome], rows: int, threads: int) -> list[Outcome]:
+    """Run a quick pass over a column in slices, one a thread, or inline if it is short."""
+    size = max(_FEWEST_ROWS_PER_THREAD, -(-rows // threads))
+    return run_tasks(work, [slice(*span) for span in even_ranges(rows, size)], threads)

@@ -1,0 +1,154 @@
+"""Spots valid input that is probably a slip. Ordinary data, even from a poor model, passes.
+
+Each test must hold for every detection, so a small sample nearly always ends it at once.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fastmap.errors import shown
+from fastmap.grouping import group_members
+from fastmap.match_table import MatchTable
+from fastmap.rules import Protocol
+from fastmap.scope import Scope
+from fastmap.selection import fingerprints
+from fastmap.tables import Array, GroundTruth, Records
+
+_SAMPLE = 64
+_FEWEST_BOXES = 5  # Fewer can fit any pattern by chance.
+
+
+def _always(test: Callable[[Array], Array], boxes: Array) -> bool:
+    return bool(test(boxes[:: len(boxes) // _SAMPLE + 1]).all() and test(boxes).all())
+
+
+def _like_corners(boxes: Array) -> Array:
+    return (boxes[:, 2] >= boxes[:, 0]) & (boxes[:, 3] >= boxes[:, 1])
+
+
+def _like_fractions(boxes: Array) -> Array:
+    return np.abs(boxes) <= 1.5  # Unclipped boxes reach a little past the image.
+
+
+def _overflowing_share(boxes: Array, sizes: Array) -> float:
+    ends, limits = boxes[:, :2] + boxes[:, 2:], sizes[:, ::-1]
+    return float((ends > 1.05 * limits).any(axis=1).mean())
+
+
+def _box_slips(truth: GroundTruth, detections: Records, scope: Scope) -> Iterator[str]:
+    boxes, object_boxes = detections.boxes, truth.objects.boxes
+    if boxes is None or object_boxes is None or not len(boxes) or not len(object_boxes):
+        return
+    fractions = [_always(_like_fractions, side) for side in (boxes, object_boxes)]
+    if fractions[0] != fractions[1]:
+        small, other = (boxes, object_boxes) if fractions[0] else (object_boxes, boxes)
+        if small[:, 2:].any() and np.median(other[:, 2:]) > 4:
+            source = detections.source if fractions[0] else truth.objects.source
+            yield (
+                f"{source}: every box lies within 0..1 and looks normalised, but the other input "
+                "is in pixels. Multiply by the image's width and height."
+            )
+    elif len(boxes) >= _FEWEST_BOXES and _always(_like_corners, boxes):
+        sizes = truth.images.sizes
+        if sizes is None or np.isnan(sizes).all():
+            chance = _like_corners(object_boxes).mean()
+            suspicious = len(object_boxes) >= _FEWEST_BOXES and chance ** len(boxes) < 1e-6
+        else:
+            rows = scope.images.rows(truth.images.ids)[scope.detection_images]
+            suspicious = _overflowing_share(boxes, sizes[rows]) >= 0.25
+        if suspicious:
+            yield (
+                f"{detections.source}: the boxes look like xyxy corners, but are read as "
+                'x, y, width, height. Convert them, or give box_format="xyxy".'
+            )
+
+
+def _class_slips(detections: Records, scope: Scope) -> Iterator[str]:
+    positions, ids = scope.detection_categories, detections.category_ids
+    if not len(positions) or not len(scope.categories):
+        return
+    drawn = np.bincount(scope.object_categories + 1, minlength=len(scope.categories) + 1)[1:] > 0
+    unknown = positions.min() < 0
+    # Some exporters list a first class that has no objects, which hides a shift among known ids.
+    if not unknown and (drawn[0] or len(drawn) < 3 or not drawn[1:].all()):
+        return
+    listed = scope.categories.ids.tolist()
+    used = set(ids.take(np.unique(ids.codes, return_index=True)[1]).tolist())
+    wanted = {id_ for id_, has_objects in zip(listed, drawn, strict=True) if has_objects}
+    strays, unused = used - set(listed if unknown else wanted), wanted - used
+    if not strays or not unused:
+        return
+    cause = ""
+    if not any(isinstance(id_, str) for id_ in (*used, *listed)):
+        shifted = [{id_ + shift for id_ in used} for shift in (1, -1)]
+        if any(moved <= set(listed) if unknown else moved == wanted for moved in shifted):
+            cause = "They look shifted by one."
+        elif unknown and min(used) >= 0 and max(used) <= len(listed):
+            cause = "They look like positions in the list of classes; map them to ids."
+    if not cause and used.isdisjoint(listed):
+        cause = "No detection has a listed class."
+    if cause:
+        yield (
+            f"{detections.source}: results use category_id {shown(sorted(strays, key=str))}, which "
+            f"no annotation has, and never {shown(sorted(unused, key=str))}. {cause}"
+        )
+
+
+def input_slips(
+    truth: GroundTruth, detections: Records, scope: Scope, protocol: Protocol
+) -> Iterator[str]:
+    if protocol.iou_type == "bbox":
+        yield from _box_slips(truth, detections, scope)
+    yield from _class_slips(detections, scope)
+    objects = truth.objects
+    if objects.ignore is not None and not protocol.honour_ignore:
+        flagged = objects.ignore.copy()
+        for flags, rule in (
+            (objects.crowd, protocol.crowds),
+            (objects.difficult, protocol.difficult),
+        ):
+            if flags is not None and rule != "regular":
+                flagged &= ~flags
+        if flagged.any():
+            yield (
+                f"{objects.place(int(flagged.argmax()))}: the {protocol.name} protocol has no "
+                f"ignore flag, so the {flagged.sum():,} objects that carry it count. "
+                "Set iscrowd on them, or give honour_ignore=True."
+            )
+    if protocol.verified_only and truth.absent is None and truth.present is None:
+        yield (
+            f"{objects.source} has no image-level labels (neg_category_ids, or a labels file), so "
+            f"the {protocol.name} protocol skips every detection of a class that is not drawn in "
+            "its image, which flatters the result."
+        )
+
+
+def doubled_images(
+    detections: Records, boxes: Array, table: MatchTable, scope: Scope
+) -> Iterator[str]:
+    """Find the images whose every result appears twice.
+
+    Paired values cancel under exclusive or, so one pass over the scores clears nearly all images.
+    """
+    sizes = np.diff(table.starts)
+    images = np.flatnonzero(sizes)
+    if not len(images):
+        return
+    scores_cancel = np.bitwise_xor.reduceat(table.scores.view(np.uint64), table.starts[images]) == 0
+    images = images[scores_cancel & (sizes[images] % 2 == 0)]
+    if not len(images):
+        return
+    starts, positions = group_members(table.starts, images)
+    lefts = boxes[:, 0].take(table.rows[positions]).view(np.uint64)
+    images = images[np.bitwise_xor.reduceat(lefts, starts[:-1]) == 0]
+    starts, positions = group_members(table.starts, images)
+    rows = table.rows[positions]
+    prints = fingerprints(scope.detection_categories[rows], table.scores[positions], *boxes[rows].T)
+    doubled = images[np.bitwise_xor.reduceat(prints, starts[:-1]) == 0]
+    if len(doubled):
+        yield (
+            f"{detections.source}: every result of image {shown(scope.images.ids.take(doubled).tolist())} "
+            f"has a duplicate ({len(doubled):,} such images), and duplicates are false positives. "
+            "A distributed sampler may have repeated images as padding."
+        )

@@ -1,0 +1,186 @@
+"""From precision peaks to the envelope, and from the envelope to average precision."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastmap.arguments import check_output_size
+from fastmap.grouping import even_groups
+from fastmap.kernels.matching import Kind
+from fastmap.kernels.peaks import Tracer
+from fastmap.lanes import UNCOUNTED, Lanes
+from fastmap.match_table import MatchTable
+from fastmap.ordering import cap_classes, rank_table
+from fastmap.rules import Protocol
+from fastmap.tables import Array, offsets
+from fastmap.threads import run_tasks
+from fastmap.tracing import Trace
+
+_DETECTIONS_PER_TASK = 1_000_000
+
+
+def envelope(precision: Array, axis: int = -1, out: Array | None = None) -> Array:
+    """Each precision raised to the best one at its own or any later place along the axis."""
+    out = precision.copy() if out is None else out
+    backwards = np.moveaxis(out, axis, 0)[::-1]
+    if backwards.size < 256 * len(backwards) or not len(backwards):
+        np.maximum.accumulate(backwards, axis=0, out=backwards)
+    else:  # `accumulate` goes cell by cell, whereas this takes whole planes in vector instructions.
+        best = backwards[0]
+        for plane in backwards[1:]:
+            best = np.maximum(plane, best, out=plane)
+    return out
+
+
+def _envelope_within_classes(precision: Array, slots: Array) -> Array:
+    """Complex numbers order by their real part first, so a falling class number restarts it."""
+    classes = np.repeat(-np.arange(len(slots) - 1.0), np.diff(slots))
+    return envelope(classes + 1j * precision).imag
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One area range under one cap, for the classes that have objects there."""
+
+    categories: Array
+    recall: Array  # (thresholds, classes)
+    # (thresholds, samples, classes), whose mean is the AP: the envelope at each recall threshold,
+    # or the AP alone where the protocol integrates.
+    samples: Array | None = None
+    scores: Array | None = None  # Like `samples`: the score at which each recall is reached.
+
+
+class Curves:
+    """A ranked match table, ready to give the curve of any area range and cap."""
+
+    def __init__(self, table: MatchTable, protocol: Protocol, threads: int) -> None:
+        if protocol.max_per_class is not None:
+            table = cap_classes(table, protocol.max_per_class, threads)
+        self.table, self.protocol, self.threads = table, protocol, threads
+        self.lanes = Lanes(protocol)
+        self.ranking = rank_table(table, protocol.score_ties, threads)
+        # (area ranges, classes)
+        self.object_counts = self._count_objects(slice(None))
+        self.totals = self.object_counts.astype(np.float64)
+        if protocol.crowds == "group" and protocol.group_weight != 1:
+            groups = self._count_objects(table.objects.kinds == Kind.GROUP)
+            self.totals = self.totals - groups + groups * protocol.group_weight
+
+    def _count_objects(self, chosen: Any) -> Array:
+        objects, classes = self.table.objects, self.table.category_count
+        band_count = len(self.lanes.area_edges) + 2
+        bands = np.minimum(objects.bands[chosen], band_count - 1).astype(np.intp)
+        cells = np.bincount(
+            bands * classes + objects.categories[chosen], minlength=band_count * classes
+        )
+        counted = self.lanes.counted[:, [*range(band_count - 1), UNCOUNTED]]
+        return counted.astype(np.int64) @ cells.reshape(band_count, classes)
+
+    def _blank_trace(self, area: int, cap: int | None) -> Trace:
+        protocol, thresholds = self.protocol, len(self.protocol.iou_thresholds)
+        categories = np.flatnonzero(self.totals[area]).astype(np.int32)
+        return Trace(
+            categories,
+            self.totals[area, categories],
+            self.lanes.counted[area],
+            area * thresholds,
+            # Matching has applied the largest cap already.
+            None if cap == max(protocol.max_detections, default=None) else cap,
+            protocol.precision_epsilon,
+            protocol.group_weight,
+            np.empty((thresholds, len(categories))),
+            np.empty((thresholds, len(categories))),
+        )
+
+    def _run(self, trace: Trace) -> Array:
+        """Fill the trace, and return its recall."""
+        tracer, starts = Tracer(self.ranking, trace), self.ranking.starts
+        runs = even_groups(np.append(starts[trace.categories], starts[-1]), _DETECTIONS_PER_TASK)
+        run_tasks(lambda run: tracer.run(*run), runs, self.threads)
+        return trace.found / trace.totals
+
+    def recall(self, area: int, cap: int | None = None) -> Curve:
+        trace = self._blank_trace(area, cap)
+        return Curve(trace.categories, self._run(trace))
+
+    def _sample(self, trace: Trace, steps: Array, with_scores: bool) -> Curve:
+        # Steps lead, so that the envelope works on whole planes.
+        shape = (len(steps), *trace.found.shape)
+        check_output_size(len(steps) * trace.found.size, "the precision array")
+        peaks, scores = np.zeros(shape), np.zeros(shape) if with_scores else None
+        recall = self._run(replace(trace, steps=steps, peaks=peaks, notes=scores))
+        samples = envelope(peaks, axis=0, out=peaks).swapaxes(0, 1)
+        return Curve(
+            trace.categories, recall, samples, None if scores is None else scores.swapaxes(0, 1)
+        )
+
+    def sampled(self, area: int, cap: int | None = None, with_scores: bool = False) -> Curve:
+        """The envelope at the protocol's recall thresholds."""
+        steps = np.array(self.protocol.recall_thresholds)
+        return self._sample(self._blank_trace(area, cap), steps, with_scores)
+
+    def _summed(self, area: int, cap: int | None) -> Curve:
+        """The sum of recall steps times precision, over every true positive."""
+        trace = self._blank_trace(area, cap)
+        slots = offsets(self.object_counts[area, trace.categories])
+        precision, weights = np.zeros((2, len(trace.found), slots[-1]))
+        peaks, notes = precision.T[:, :, None], weights.T[:, :, None]
+        recall = self._run(replace(trace, slots=slots, peaks=peaks, notes=notes))
+        if self.protocol.interpolation == "all-point":
+            precision = _envelope_within_classes(precision, slots)
+        sums = np.add.reduceat(precision * weights, slots[:-1], axis=1)
+        return Curve(trace.categories, recall, (sums / trace.totals)[:, None])
+
+    def _trapezoid(self, area: int, cap: int | None) -> Curve:
+        """The trapezoid rule over the linearly interpolated envelope.
+
+        Precision rises at each true positive, so between two of them the envelope is flat at the
+        later one's value. Interpolating is thus sampling just past each threshold.
+        """
+        trace, steps = self._blank_trace(area, cap), np.array(self.protocol.recall_thresholds)
+        curve = self._sample(trace, np.nextafter(steps, 2), with_scores=False)
+        assert curve.samples is not None
+        heights, recalls, reached = curve.samples, steps[:, None], curve.recall[:, None]
+        if self.protocol.interpolation == "trapezoid-sloped":
+            # Past the last recall, the curve runs straight from the last precision to (1, 0).
+            last = trace.found / np.maximum(trace.found + trace.wrong, np.finfo(float).tiny)
+            slope = last[:, None] / np.maximum(1 - reached, np.finfo(float).eps)
+            heights = np.where(recalls < reached, heights, slope * (1 - recalls))
+        half_widths = np.diff(steps) / 2
+        weights = np.append(half_widths, 0) + np.append(0, half_widths)
+        return replace(curve, samples=np.einsum("trk,r->tk", heights, weights)[:, None])
+
+    def average_precision(self, area: int, cap: int | None = None) -> Curve:
+        """The curve whose samples average to the protocol's AP."""
+        interpolation = self.protocol.interpolation
+        if interpolation == "sampled":
+            return self.sampled(area, cap)
+        return (self._trapezoid if "trapezoid" in interpolation else self._summed)(area, cap)
+
+    def arrays(self, undefined: float) -> tuple[Array, Array, Array]:
+        """Precision, recall and scores, indexed as in pycocotools."""
+        protocol = self.protocol
+        caps: tuple[int | None, ...] = protocol.max_detections or (None,)
+        outer, thresholds = (len(protocol.area_ranges), len(caps)), len(protocol.iou_thresholds)
+        inner = (thresholds, len(protocol.recall_thresholds), self.table.category_count)
+        check_output_size(int(np.prod((*outer, *inner), dtype=float)), "the precision array")
+        # Area range and cap lead in memory, so that each curve is one block.
+        precision, scores = np.empty((*outer, *inner)), np.empty((*outer, *inner))
+        recall = np.empty((*outer, thresholds, inner[-1]))
+
+        def fill(block: tuple[int, ...]) -> None:
+            curve = self.sampled(block[0], caps[block[1]], with_scores=True)
+            parts = ((precision, curve.samples), (scores, curve.scores), (recall, curve.recall))
+            for whole, part in parts:
+                if len(curve.categories) == inner[-1]:
+                    whole[block] = part
+                else:
+                    whole[block] = undefined
+                    whole[block][..., curve.categories] = part
+
+        run_tasks(fill, list(np.ndindex(outer)), self.threads)
+        first, second, third = (
+            np.moveaxis(a, (0, 1), (-2, -1)) for a in (precision, recall, scores)
+        )
+        return first, second, third

@@ -1,0 +1,94 @@
+"""The one way from tables to a match table, which every front end takes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastmap.advice import doubled_images, input_slips
+from fastmap.errors import InputError
+from fastmap.geometry import Shapes
+from fastmap.geometry.extents import first_row
+from fastmap.geometry.measuring import measure_shapes
+from fastmap.hierarchy import expand_hierarchy
+from fastmap.kernels.columns import all_finite
+from fastmap.labels import image_labels
+from fastmap.lanes import Lanes
+from fastmap.match_table import MatchTable
+from fastmap.matching import match_images
+from fastmap.rules import Protocol
+from fastmap.scope import Scope, place_inputs
+from fastmap.selection import select_detections, select_objects
+from fastmap.tables import MOST_RECORDS, Array, GroundTruth, Ids, Records
+from fastmap.threads import run_rows
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Two inputs, and what matching made of them."""
+
+    ground_truth: GroundTruth
+    detections: Records
+    scope: Scope
+    shapes: Shapes
+    table: MatchTable
+    notes: list[str]  # Likely slips in the input, for the front end to warn about.
+
+
+def _checked_scores(detections: Records, threads: int) -> Array:
+    scores = detections.scores
+    if scores is None:
+        if len(detections):
+            raise detections.error(0, "score is missing")
+        return np.empty(0)
+    if not all(run_rows(lambda rows: all_finite(scores[rows]), len(scores), threads)):
+        row = first_row(~np.isfinite(scores)) or 0
+        raise detections.error(row, f"score is {scores[row]}, but must be finite")
+    return scores
+
+
+def _joining_order(scope: Scope, category_ids: Ids | None) -> Array:
+    """Each class's turn when classes are joined, and a last -1 for the records outside them."""
+    turns = np.arange(len(scope.categories))
+    if category_ids is not None:
+        turns = np.argsort(np.argsort(scope.categories.rows(category_ids)))
+    return np.append(turns, -1).astype(np.int32)
+
+
+def match_inputs(
+    ground_truth: GroundTruth,
+    detections: Records,
+    protocol: Protocol,
+    threads: int,
+    image_ids: Ids | None = None,
+    category_ids: Ids | None = None,
+) -> Evaluation:
+    """Check both inputs and match them, within the given images and classes, listed or not."""
+    if protocol.expand_hierarchy:
+        ground_truth = expand_hierarchy(ground_truth)
+    for records in (ground_truth.objects, detections):
+        if len(records) > MOST_RECORDS:
+            raise InputError(f"{records.source} has over {MOST_RECORDS:,} records, the limit")
+    notes: list[str] = []
+    scope = place_inputs(ground_truth, detections, threads, notes)
+    scores = _checked_scores(detections, threads)
+    shapes = measure_shapes(ground_truth, detections, scope, protocol, threads, notes)
+    notes += input_slips(ground_truth, detections, scope, protocol)
+
+    if image_ids is not None:
+        scope = scope.of_images(image_ids)
+    if category_ids is not None:
+        scope = scope.of_categories(category_ids)
+    joining_order = _joining_order(scope, category_ids) if protocol.class_agnostic else None
+
+    lanes = Lanes(protocol)
+    objects = select_objects(ground_truth.objects, scope, shapes, joining_order, lanes, protocol)
+    labels = image_labels(ground_truth, objects, scope) if protocol.verified_only else None
+    chosen = select_detections(
+        scores, scope, shapes, labels, joining_order, lanes, protocol, threads
+    )
+    category_count = len(scope.categories)
+    if protocol.class_agnostic:
+        category_count, objects = 1, replace(objects, categories=np.zeros_like(objects.categories))
+    table = match_images(chosen, objects, shapes, category_count, lanes, protocol, threads)
+    notes += doubled_images(detections, shapes.detection_boxes, table, scope)
+    return Evaluation(ground_truth, detections, scope, shapes, table, notes)

@@ -1,0 +1,98 @@
+"""Checks and measures the shapes of both inputs for one kind of evaluation."""
+
+from functools import partial
+
+import numpy as np
+
+from fastmap.geometry import Shapes
+from fastmap.geometry.extents import detection_areas, filled, stated_areas, stated_boxes
+from fastmap.geometry.keypoints import pose_extents, pose_shapes
+from fastmap.geometry.masks import MaskShapes, mask_ious, measure
+from fastmap.rules import Protocol
+from fastmap.scope import Scope
+from fastmap.tables import Array, GroundTruth, Masks, Records
+
+
+class _Measurer:
+    def __init__(self, truth: GroundTruth, scope: Scope, threads: int) -> None:
+        self.truth, self.scope, self.threads = truth, scope, threads
+
+    def masks(self, records: Records, images: Array, exact: bool) -> MaskShapes:
+        listed = self.truth.images
+        sizes = np.full((len(listed.ids) + 1, 2), np.nan)  # The last row is for unlisted images.
+        if listed.sizes is not None:
+            sizes[:-1] = listed.sizes
+        rows = np.append(self.scope.images.rows(listed.ids), -1)
+        return measure(records, sizes[rows].take(images, axis=0), self.threads, exact=exact)
+
+    def chosen_masks(self, records: Records, images: Array, chosen: Array) -> MaskShapes:
+        rows = np.flatnonzero(chosen)
+        return self.masks(records.take(rows), images[rows], exact=True)
+
+
+def _has_mask(records: Records) -> Array:
+    return (
+        np.zeros(len(records), bool) if records.masks is None else records.masks.kinds != Masks.NONE
+    )
+
+
+def _box_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
+    objects, scope, threads = measurer.truth.objects, measurer.scope, measurer.threads
+    object_boxes, box_areas = stated_boxes(objects, threads, None)
+    object_areas = stated_areas(objects)
+    if (
+        from_masks := np.isnan(object_areas) & _has_mask(objects) & (scope.object_images >= 0)
+    ).any():
+        object_areas = object_areas.copy()
+        object_areas[from_masks] = measurer.chosen_masks(
+            objects, scope.object_images, from_masks
+        ).areas
+
+    # A result without a box takes its mask's or its pose's.
+    has_shape: Array | bool = detections.keypoints is not None
+    if detections.masks is not None:
+        has_shape = _has_mask(detections) | has_shape
+    boxes, areas = stated_boxes(detections, threads, notes, optional=has_shape)
+    if np.any(has_shape) and (boxless := np.isnan(areas)).any():
+        boxes = boxes.copy()
+        if detections.keypoints is not None:
+            boxes[boxless] = pose_extents(detections, detections.keypoints, threads)[boxless]
+            areas[boxless] = boxes[boxless, 2] * boxes[boxless, 3]
+        if (masked := boxless & _has_mask(detections)).any():
+            masks = measurer.chosen_masks(detections, scope.detection_images, masked)
+            boxes[masked], areas[masked] = masks.boxes, masks.areas
+    areas = detection_areas(detections, areas, None)
+    return Shapes(object_boxes, filled(object_areas, box_areas), boxes, areas)
+
+
+def _mask_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
+    objects, scope, threads = measurer.truth.objects, measurer.scope, measurer.threads
+    found = measurer.masks(detections, scope.detection_images, exact=True)
+    _, box_areas = stated_boxes(detections, threads, notes, optional=True)
+    drawn = measurer.masks(objects, scope.object_images, exact=False)
+    object_areas = stated_areas(objects)
+    if (unstated := np.isnan(object_areas)).any():
+        object_areas = object_areas.copy()
+        object_areas[unstated] = drawn.exact_areas(unstated, threads)
+    return Shapes(
+        drawn.boxes,
+        object_areas,
+        found.boxes,
+        detection_areas(detections, box_areas, found.areas),
+        partial(mask_ious, found, drawn),
+        records_per_task=8_000,
+    )
+
+
+def measure_shapes(
+    truth: GroundTruth,
+    detections: Records,
+    scope: Scope,
+    protocol: Protocol,
+    threads: int,
+    notes: list[str],
+) -> Shapes:
+    if protocol.iou_type == "keypoints":
+        return pose_shapes(truth.objects, detections, protocol, threads, notes)
+    measure_kind = _mask_shapes if protocol.iou_type == "segm" else _box_shapes
+    return measure_kind(_Measurer(truth, scope, threads), detections, notes)

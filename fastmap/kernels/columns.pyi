@@ -1,0 +1,27 @@
+from fastmap.tables import Array
+
+def hash_ids(ids: Array) -> Array: ...
+def find_ids(codes: Array, ids: Array, slots: Array, positions: Array) -> None: ...
+def all_finite(values: Array) -> bool: ...
+def count_edges(values: Array, edges: Array, counts: Array) -> None: ...
+def count_groups(
+    groups: Array, visit: Array | None, start: int, stop: int, counts: Array
+) -> None: ...
+def scatter_groups(
+    groups: Array,
+    visit: Array | None,
+    start: int,
+    stop: int,
+    places: Array,
+    rows: Array,
+    scores: Array | None,
+    keys: Array | None,
+) -> None: ...
+def in_cells(
+    images: Array,
+    categories: Array,
+    cell_starts: Array,
+    cell_categories: Array,
+    category_count: int,
+    found: Array,
+) -> None: ...

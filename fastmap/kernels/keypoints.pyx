@@ -1,0 +1,72 @@
+"""Object keypoint similarity (OKS), and the extent of a pose."""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport exp
+
+import numpy as np
+
+from fastmap.kernels.types cimport index_t, larger, smaller
+
+
+def pose_boxes(const double[:, :, ::1] poses, double[:, ::1] boxes):
+    """Write each pose's extent as x, y, width, height. Return False if a number is not finite."""
+    cdef Py_ssize_t row, k
+    cdef double x, y, left, top, right, bottom
+    cdef bint finite = True
+    with nogil:
+        for row in range(poses.shape[0]):
+            left = right = poses[row, 0, 0]
+            top = bottom = poses[row, 0, 1]
+            for k in range(poses.shape[1]):
+                x, y = poses[row, k, 0], poses[row, k, 1]
+                left, right = smaller(left, x), larger(right, x)
+                top, bottom = smaller(top, y), larger(bottom, y)
+                finite &= x * 0.0 + y * 0.0 + poses[row, k, 2] * 0.0 == 0.0
+            boxes[row, 0], boxes[row, 1] = left, top
+            boxes[row, 2], boxes[row, 3] = right - left, bottom - top
+    return finite
+
+
+cdef inline double beyond(double value, double start, double size) noexcept nogil:
+    """The distance to an interval widened by its own size on each side."""
+    return larger(0.0, start - size - value) + larger(0.0, value - (start + size * 2))
+
+
+def pose_similarities(
+    const double[:, :, ::1] detections, const double[:, :, ::1] objects, const double[:, :] boxes,
+    const double[:] areas, const double[::1] variances, const index_t[::1] detection_rows,
+    const index_t[::1] object_rows, double floor, double[::1] similarities,
+):
+    """Write the OKS of each pair of rows, or 0 where it is certainly below `floor`.
+
+    An object with no labelled keypoint is compared by distance to its widened box. The bound is
+    exp(-e) <= 1 / (1 + e), which spares most pairs their exponentials.
+    """
+    cdef double[::1] errors = np.empty(variances.shape[0])
+    cdef Py_ssize_t pair, d, o, k, count
+    cdef double dx, dy, total, area
+    with nogil:
+        for pair in range(detection_rows.shape[0]):
+            d, o, count = detection_rows[pair], object_rows[pair], 0
+            for k in range(variances.shape[0]):
+                dx = detections[d, k, 0] - objects[o, k, 0]
+                dy = detections[d, k, 1] - objects[o, k, 1]
+                errors[count] = (dx * dx + dy * dy) / variances[k]
+                count += objects[o, k, 2] > 0
+            if count == 0:
+                count = variances.shape[0]
+                for k in range(count):
+                    dx = beyond(detections[d, k, 0], boxes[o, 0], boxes[o, 2])
+                    dy = beyond(detections[d, k, 1], boxes[o, 1], boxes[o, 3])
+                    errors[k] = (dx * dx + dy * dy) / variances[k]
+            total, area = 0.0, areas[o] + DBL_EPSILON
+            for k in range(count):
+                errors[k] = errors[k] / area / 2
+                total += 1 / (1 + errors[k])
+            if total < floor * count * (1 - 1e-9):
+                similarities[pair] = 0.0
+                continue
+            total = 0.0
+            for k in range(count):
+                total += exp(-errors[k])
+            similarities[pair] = total / count

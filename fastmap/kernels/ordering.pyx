@@ -1,0 +1,82 @@
+"""Puts detections in the orders that matching and curves walk."""
+
+import numpy as np
+
+from fastmap.kernels.sorting cimport descending_key, sort_by_key
+from fastmap.kernels.types cimport flag_t, index_t, offset_t, sort_key_t
+
+ctypedef struct Cell:
+    double last_score
+    index_t count
+    index_t stamp  # The cell is empty unless this is the current walk's stamp.
+
+
+def order_images(
+    const offset_t[::1] starts, Py_ssize_t category_count, Py_ssize_t cell_cap,
+    Py_ssize_t image_cap, const index_t[::1] row_categories, const double[:] row_scores,
+    const flag_t[::1] row_bands, index_t[::1] rows, index_t[::1] categories, double[::1] scores,
+    flag_t[::1] bands, index_t[::1] ranks,
+):
+    """Order each image's `rows` so that scores fall within each class, and fill the other columns.
+
+    A rank is a place within the image and class. A detection past a cap gets class -1.
+    """
+    cdef Py_ssize_t image, start, stop, i, longest = 1
+    for image in range(starts.shape[0] - 1):
+        longest = max(longest, starts[image + 1] - starts[image])
+    cdef sort_key_t[::1] keys = np.empty(2 * longest, np.uint64)
+    cdef index_t[::1] spare = np.empty(longest, np.int32)
+    cdef double[:, ::1] cell_memory = np.zeros((category_count + 1, 2))
+    cdef Cell* cells = <Cell*>&cell_memory[0, 0]
+    cdef Cell* cell
+    cdef index_t row, category, rank, stamp = 0
+    cdef double score
+    cdef bint must_sort, continued
+    with nogil:
+        for image in range(starts.shape[0] - 1):
+            start, stop = starts[image], starts[image + 1]
+            # Detectors mostly write each class in order already, so walk first and sort on need.
+            must_sort = stop - start > image_cap
+            while True:
+                if must_sort:
+                    for i in range(start, stop):
+                        keys[i - start] = descending_key(row_scores[rows[i]])
+                    sort_by_key(&keys[0], &rows[start], stop - start, &keys[longest], &spare[0])
+                stamp += 1
+                for i in range(start, stop):
+                    row = rows[i]
+                    category, score, rank = row_categories[row], row_scores[row], 0
+                    if category >= 0:
+                        cell = &cells[category]
+                        continued = cell.stamp == stamp
+                        if continued & (score > cell.last_score):
+                            break
+                        rank = cell.count * continued
+                        cell.last_score, cell.count, cell.stamp = score, rank + 1, stamp
+                        if rank >= cell_cap or i - start >= image_cap:
+                            category = -1
+                    categories[i], scores[i], ranks[i] = category, score, rank
+                    bands[i] = row_bands[row]
+                else:
+                    break
+                must_sort = True
+
+
+def follow_order(
+    const index_t[::1] order, Py_ssize_t start, Py_ssize_t stop, const flag_t[::1] bands,
+    const index_t[::1] first_hits, const index_t[::1] hit_detections, flag_t[::1] ranked_bands,
+    index_t[::1] hit_order, index_t[::1] hit_places,
+):
+    """Walk order[start:stop], copying bands and listing the hits met, with their places in it."""
+    cdef Py_ssize_t place, hit, count = 0
+    cdef index_t detection
+    with nogil:
+        for place in range(start, stop):
+            ranked_bands[place] = bands[order[place]]
+        for place in range(start, stop):
+            detection = order[place]
+            hit = first_hits[detection]
+            while 0 <= hit < hit_detections.shape[0] and hit_detections[hit] == detection:
+                hit_order[count], hit_places[count] = hit, place
+                count += 1
+                hit += 1

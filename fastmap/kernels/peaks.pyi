@@ -1,0 +1,6 @@
+from fastmap.ordering import Ranking
+from fastmap.tracing import Trace
+
+class Tracer:
+    def __init__(self, ranking: Ranking, trace: Trace) -> None: ...
+    def run(self, first_column: int, stop_column: int) -> None: ...

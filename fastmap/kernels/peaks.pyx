@@ -1,0 +1,167 @@
+"""Walks each class's ranking and reports precision where it can peak: at the true positives.
+
+Only hits (detections that matched something) are visited. The false positives before a hit are the
+counted detections before it, a prefix sum, less those that matched in the same lane.
+"""
+
+cimport cython
+from libc.string cimport memset
+
+import numpy as np
+
+from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t
+
+cdef extern from *:
+    """
+    #ifdef _MSC_VER
+    #include <intrin.h>
+    static int lowest_bit(unsigned __int64 x) { unsigned long i; _BitScanForward64(&i, x); return i; }
+    #else
+    #define lowest_bit __builtin_ctzll
+    #endif
+    """
+    int lowest_bit(lanes_t) noexcept nogil
+
+ctypedef struct Lane:
+    double found  # True positives so far, with their weights.
+    index_t matched  # Counted detections so far that are not false positives.
+    index_t step  # Recall steps reached so far; without steps, true positives so far.
+
+
+@cython.final
+cdef class Tracer:
+    """Traces one area range under one detection cap, for any run of the classes with objects."""
+
+    cdef const offset_t[::1] starts, hit_starts, slots
+    cdef const index_t[::1] order, ranks, hit_places, hit_ranks, categories
+    cdef const flag_t[::1] bands, counted
+    cdef const lanes_t[:, ::1] true, absorbed
+    cdef const double[::1] scores, totals, steps
+    cdef Py_ssize_t first_lane, thresholds, cap
+    cdef double epsilon, group_weight
+    cdef bint capped, with_peaks, with_steps, with_notes
+    cdef double[:, ::1] found, wrong
+    cdef double[:, :, :] peaks, notes
+
+    def __init__(self, ranking, trace):
+        """See `Ranking` in ordering.py and `Trace` in tracing.py for the arrays."""
+        self.starts, self.order, self.bands = ranking.starts, ranking.order, ranking.bands
+        self.ranks, self.scores = ranking.table.ranks, ranking.table.scores
+        self.hit_starts, self.hit_places = ranking.hit_starts, ranking.hit_places
+        self.hit_ranks, self.true, self.absorbed = ranking.hit_ranks, ranking.true, ranking.absorbed
+        self.categories, self.totals, self.counted = trace.categories, trace.totals, trace.counted
+        self.first_lane, self.thresholds = trace.first_lane, len(trace.found)
+        self.capped = trace.cap is not None
+        self.cap = trace.cap if self.capped else 2**31 - 1
+        self.epsilon, self.group_weight = trace.epsilon, trace.group_weight
+        self.steps, self.slots = trace.steps, trace.slots
+        self.found, self.wrong = trace.found, trace.wrong
+        self.peaks, self.notes = trace.peaks, trace.notes
+        self.with_steps, self.with_peaks = trace.steps is not None, trace.peaks is not None
+        self.with_notes = trace.notes is not None
+
+    def run(self, Py_ssize_t first_column, Py_ssize_t stop_column):
+        cdef Py_ssize_t column, category, word, longest = 0
+        for column in range(first_column, stop_column if self.with_peaks else 0):
+            category = self.categories[column]
+            longest = max(longest, self.starts[category + 1] - self.starts[category])
+        cdef index_t[::1] before = np.empty(longest + 1, np.int32)
+        cdef Py_ssize_t last_lane = self.first_lane + self.thresholds - 1
+        with nogil:
+            for column in range(first_column, stop_column):
+                if self.with_peaks:
+                    self.count_detections(self.categories[column], &before[0])
+                for word in range(self.first_lane // 64, last_lane // 64 + 1):
+                    self.walk(column, word, &before[0])
+                if self.with_steps and self.with_notes:
+                    self.note_top_score(column)
+
+    cdef void count_detections(self, Py_ssize_t category, index_t* before) noexcept nogil:
+        cdef Py_ssize_t i, start = self.starts[category], size = self.starts[category + 1] - start
+        cdef index_t count = 0
+        cdef const flag_t* counted = &self.counted[0]
+        cdef const flag_t* bands = &self.bands[0] if size else NULL
+        before[0] = 0
+        if self.capped:
+            for i in range(size):
+                count += counted[bands[start + i]] & (self.ranks[self.order[start + i]] < self.cap)
+                before[i + 1] = count
+        else:
+            for i in range(size):
+                count += counted[bands[start + i]]
+                before[i + 1] = count
+
+    cdef void walk(self, Py_ssize_t column, Py_ssize_t word, const index_t* before) noexcept nogil:
+        cdef Py_ssize_t category = self.categories[column], start = self.starts[category]
+        cdef Py_ssize_t shift = 64 * word - self.first_lane  # Bit + shift is the threshold.
+        cdef Py_ssize_t low = max(0, -shift), high = min(64, self.thresholds - shift)
+        cdef lanes_t true, bits, mask = (~(<lanes_t>0) >> (64 - high + low)) << low
+        cdef Lane lanes[64]
+        cdef Lane* lane
+        cdef Py_ssize_t hit, place
+        cdef index_t earlier = 0, own = 0
+        cdef int bit
+        cdef double weight
+        memset(&lanes[low], 0, (high - low) * sizeof(Lane))
+        for hit in range(self.hit_starts[category], self.hit_starts[category + 1]):
+            if self.hit_ranks[hit] >= self.cap:
+                continue
+            place, true = self.hit_places[hit], self.true[hit, word] & mask
+            if self.with_peaks:
+                earlier = before[place - start]
+                own = before[place - start + 1] - earlier
+            # An ignored detection that does not count anyway changes nothing.
+            bits = self.absorbed[hit, word] & mask & ~true if own else 0
+            while bits:
+                lanes[lowest_bit(bits)].matched += 1
+                bits &= bits - 1
+            while true:
+                bit = lowest_bit(true)
+                true &= true - 1
+                lane = &lanes[bit]
+                weight = self.group_weight if self.absorbed[hit, word] >> bit & 1 else 1.0
+                lane.found += weight
+                if self.with_peaks:
+                    self.record(lane, earlier - lane.matched, weight, place, bit + shift, column)
+                    lane.matched += own
+        for bit in range(low, high):
+            self.found[bit + shift, column] = lanes[bit].found
+            if self.with_peaks:
+                self.wrong[bit + shift, column] = (
+                    before[self.starts[category + 1] - start] - lanes[bit].matched
+                )
+
+    cdef inline void record(
+        self, Lane* lane, double wrong, double weight, Py_ssize_t place, Py_ssize_t threshold,
+        Py_ssize_t column,
+    ) noexcept nogil:
+        cdef double precision = lane.found / (wrong + lane.found + self.epsilon), recall
+        cdef Py_ssize_t step = lane.step
+        if not self.with_steps:
+            self.peaks[self.slots[column] + step, threshold, 0] = precision
+            self.notes[self.slots[column] + step, threshold, 0] = weight
+            lane.step += 1
+            return
+        recall = lane.found / self.totals[column]
+        while step < self.steps.shape[0] and self.steps[step] <= recall:
+            if self.with_notes:
+                self.notes[step, threshold, column] = self.scores[self.order[place]]
+            step += 1
+        if step > lane.step:  # The bin's first visit: writing without reading spares a cache miss.
+            self.peaks[step - 1, threshold, column] = precision
+        elif step:
+            self.peaks[step - 1, threshold, column] = larger(
+                self.peaks[step - 1, threshold, column], precision
+            )
+        lane.step = step
+
+    cdef void note_top_score(self, Py_ssize_t column) noexcept nogil:
+        """Recall 0 is reached by the top detection, even an ignored one. No cap removes it."""
+        cdef Py_ssize_t step, threshold, category = self.categories[column]
+        if self.starts[category] == self.starts[category + 1] or self.cap == 0:
+            return
+        for step in range(self.steps.shape[0]):
+            if self.steps[step] > 0:
+                break
+            for threshold in range(self.thresholds):
+                self.notes[step, threshold, column] = self.scores[self.order[self.starts[category]]]

@@ -1,0 +1,102 @@
+"""Ranks each class's detections by falling score, across all images."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastmap.grouping import Groups, even_groups, group_rows
+from fastmap.kernels.ordering import follow_order
+from fastmap.kernels.sorting import sort_groups
+from fastmap.lanes import UNCOUNTED
+from fastmap.match_table import MatchTable
+from fastmap.tables import Array, offsets
+from fastmap.threads import run_tasks
+
+_DETECTIONS_PER_TASK = 60_000
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A match table in rank order, class by class. A place is an index into `order`."""
+
+    table: MatchTable
+    starts: Array  # int64 (classes + 1,)
+    order: Array  # int32 positions in the table
+    bands: Array  # by place
+    hit_starts: Array  # int64 (classes + 1,)
+    hit_order: Array  # int32 indexes into table.hits; the columns below follow it.
+    hit_places: Array
+    hit_ranks: Array
+    true: Array
+    absorbed: Array
+
+
+def _by_class(table: MatchTable, score_ties: str, threads: int) -> Groups:
+    """Group by class, visiting in the order that the stable sort then keeps for equal scores."""
+    visit = None
+    if score_ties == "input" and len(table.rows):
+        visit = np.full(int(table.rows.max()) + 1, -1, np.int32)
+        visit[table.rows] = np.arange(len(table.rows), dtype=np.int32)
+        visit = visit if len(visit) == len(table.rows) else visit[visit >= 0]
+    return group_rows(
+        table.categories, table.category_count, threads, visit=visit, scores=table.scores
+    )
+
+
+def _sort(groups: Groups, first: int, stop: int) -> None:
+    assert groups.keys is not None
+    sort_groups(groups.keys, groups.rows, groups.starts[first : stop + 1])
+
+
+def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
+    groups, hits = _by_class(table, score_ties, threads), table.hits
+    starts, order = groups.starts, groups.rows
+    first_hits = np.full(len(table.scores), -1, np.int32)
+    first_hits[hits.detections[::-1]] = np.arange(len(hits), dtype=np.int32)[::-1]
+    hit_categories = table.categories[hits.detections]
+    hit_starts = offsets(np.bincount(hit_categories, minlength=table.category_count))
+    bands = np.empty(len(order), np.uint8)
+    hit_order, hit_places, hit_ranks = np.empty((3, len(hits)), np.int32)
+    true, absorbed = np.empty((2, *hits.true.shape), np.uint64)
+
+    def rank_classes(run: tuple[int, int]) -> None:
+        first, stop = run
+        _sort(groups, first, stop)
+        own = slice(hit_starts[first], hit_starts[stop])
+        follow_order(
+            order,
+            starts[first],
+            starts[stop],
+            table.bands,
+            first_hits,
+            hits.detections,
+            bands,
+            hit_order[own],
+            hit_places[own],
+        )
+        chosen = hit_order[own].astype(np.intp)
+        hit_ranks[own] = table.ranks.take(hits.detections.take(chosen))
+        true[own], absorbed[own] = hits.true.take(chosen, 0), hits.absorbed.take(chosen, 0)
+
+    run_tasks(rank_classes, even_groups(starts, _DETECTIONS_PER_TASK), threads, "Ranking")
+    return Ranking(
+        table, starts, order, bands, hit_starts, hit_order, hit_places, hit_ranks, true, absorbed
+    )
+
+
+def cap_classes(table: MatchTable, cap: int, threads: int) -> MatchTable:
+    """Keep each class's best detections, ties in input order.
+
+    This can follow matching, because a detection's match depends only on better ones.
+    """
+    groups = _by_class(table, "input", threads)
+    categories = np.where(table.bands == UNCOUNTED, np.int32(-1), table.categories)
+    categories[table.hits.detections] = table.categories[table.hits.detections]
+
+    def drop_tail(category: int) -> None:
+        _sort(groups, category, category + 1)
+        categories[groups.rows[groups.starts[category] + cap : groups.starts[category + 1]]] = -1
+
+    run_tasks(drop_tail, np.flatnonzero(np.diff(groups.starts) > cap).tolist(), threads)
+    hits = table.hits.take(categories[table.hits.detections] >= 0)
+    return replace(table, categories=categories, hits=hits)

@@ -1,0 +1,147 @@
+"""Applies a protocol's rules on who takes part, and groups those who do by image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmap.geometry import Shapes
+from fastmap.grouping import group_rows
+from fastmap.kernels.matching import Kind
+from fastmap.labels import ImageLabels
+from fastmap.lanes import UNCOUNTED, Lanes
+from fastmap.match_table import Objects
+from fastmap.rules import Protocol
+from fastmap.scope import Scope
+from fastmap.tables import Array, Records
+from fastmap.threads import run_rows
+
+_CROWD_KINDS = {"ignore": Kind.CROWD, "difficult": Kind.REUSABLE, "group": Kind.GROUP}
+
+
+@dataclass(frozen=True)
+class Detections:
+    """`rows` is grouped by image, and the other columns are by input row."""
+
+    starts: Array
+    rows: Array
+    categories: Array  # -1 for a detection that only uses up a place under `max_per_image`.
+    scores: Array
+    bands: Array
+
+
+def fingerprints(*columns: Array) -> Array:
+    """A uint64 for each row of some numeric columns. Equal rows get equal ones."""
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        mixed += (column + 0.0).view(np.uint64)
+        mixed ^= mixed >> np.uint64(29)
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+    return mixed
+
+
+def _repeats(*columns: Array) -> Array:
+    """The rows that equal an earlier row. Only those that share a fingerprint are compared."""
+    prints = fingerprints(*columns)
+    ordered = np.sort(prints)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(shared):
+        return np.empty(0, np.intp)
+    suspects = np.flatnonzero(np.isin(prints, shared))
+    table = np.column_stack([column[suspects] for column in columns])
+    return np.delete(suspects, np.unique(table, axis=0, return_index=True)[1])
+
+
+def _by_image(
+    images: Array, categories: Array, scope: Scope, joining_order: Array | None, threads: int
+) -> tuple[Array, Array]:
+    """Starts and rows. Without classes, an image's records are joined class by class."""
+    visit = None
+    if joining_order is not None:
+        visit = group_rows(joining_order[categories], len(joining_order), threads).rows
+    groups = group_rows(images, len(scope.images), threads, visit=visit)
+    return groups.starts, groups.rows
+
+
+def kinds_and_bands(
+    bands: Array,
+    crowd: Array | None,
+    difficult: Array | None,
+    ignored: Array | None,
+    protocol: Protocol,
+) -> Array:
+    """Return each object's kind, and take the objects that never count out of their `bands`."""
+    kinds = np.zeros(len(bands), np.uint8)
+    if difficult is not None and protocol.difficult == "ignore":
+        kinds[difficult] = Kind.REUSABLE
+    if crowd is not None and protocol.crowds in _CROWD_KINDS:
+        kind = _CROWD_KINDS[protocol.crowds]
+        kinds[crowd] = Kind.CROWD if kind == Kind.GROUP and protocol.group_weight == 0 else kind
+    bands[(kinds == Kind.REUSABLE.value) | (kinds == Kind.CROWD.value)] = UNCOUNTED
+    if ignored is not None:
+        bands[ignored] = UNCOUNTED
+    return kinds
+
+
+def select_objects(
+    objects: Records,
+    scope: Scope,
+    shapes: Shapes,
+    joining_order: Array | None,
+    lanes: Lanes,
+    protocol: Protocol,
+) -> Objects:
+    categories = scope.object_categories
+    dropped = categories < 0
+    if objects.crowd is not None and protocol.crowds == "drop":
+        dropped |= objects.crowd
+    if protocol.drop_empty_objects:
+        dropped |= shapes.object_areas <= 0
+    images = np.where(dropped, np.int32(-1), scope.object_images)
+    if protocol.drop_duplicate_objects:
+        images[_repeats(images, categories, *shapes.object_boxes.T)] = -1
+
+    starts, rows = _by_image(images, categories, scope, joining_order, 1)
+    bands = lanes.bands(shapes.object_areas)
+    if shapes.unlabelled_objects is not None:
+        bands[shapes.unlabelled_objects] = UNCOUNTED
+    ignored = objects.ignore if protocol.honour_ignore else None
+    kinds = kinds_and_bands(bands, objects.crowd, objects.difficult, ignored, protocol)
+    return Objects(starts, rows, *(column.take(rows) for column in (categories, bands, kinds)))
+
+
+def select_detections(
+    scores: Array,
+    scope: Scope,
+    shapes: Shapes,
+    labels: ImageLabels | None,
+    joining_order: Array | None,
+    lanes: Lanes,
+    protocol: Protocol,
+    threads: int,
+) -> Detections:
+    images, categories = scope.detection_images, scope.detection_categories.copy()
+    bands = np.empty(len(scores), np.uint8)
+
+    def select(rows: slice) -> None:
+        lanes.bands(shapes.detection_areas[rows], bands[rows])
+        dropped = []
+        if protocol.score_above is not None:
+            dropped.append(scores[rows] <= protocol.score_above)
+        if protocol.drop_empty_detections:
+            empty = shapes.empty_detections
+            dropped.append(shapes.detection_areas[rows] <= 0 if empty is None else empty[rows])
+        if labels is not None:
+            bands[rows][labels.not_exhaustive.hold(images[rows], categories[rows])] = UNCOUNTED
+            dropped.append(~labels.verified.hold(images[rows], categories[rows]))
+        for flags in dropped:
+            # These still use up places under a cap for each class, which is applied last.
+            if protocol.max_per_class is None:
+                categories[rows] |= -flags.view(np.int8)
+            else:
+                bands[rows] |= -flags.view(np.uint8)
+
+    run_rows(select, len(scores), threads)
+    starts, rows = _by_image(images, categories, scope, joining_order, threads)
+    if protocol.class_agnostic:
+        np.minimum(categories, 0, out=categories)
+    return Detections(starts, rows, categories, scores, bands)

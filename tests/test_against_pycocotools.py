@@ -1,0 +1,132 @@
+import json
+
+import numpy as np
+import pytest
+
+import fastmap
+from fastmap import curves, matching, ordering, threads
+from fastmap.geometry import Shapes
+from fastmap.sample import sample
+from tests.scenes import (
+    assert_same_as_pycocotools,
+    awkward_scene,
+    pycocotools_evaluation,
+    with_poses,
+)
+from tests.support import shared
+
+# Random grids of a few boxes can look like a slip by chance.
+pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
+
+
+@pytest.fixture
+def tiny_tasks(monkeypatch):
+    """Make small inputs take the paths that split work between threads."""
+    monkeypatch.setattr(threads, "_FEWEST_ROWS_PER_THREAD", 7)
+    monkeypatch.setattr(ordering, "_DETECTIONS_PER_TASK", 9)
+    monkeypatch.setattr(curves, "_DETECTIONS_PER_TASK", 9)
+    even_groups = matching.even_groups
+    monkeypatch.setattr(matching, "even_groups", lambda starts, _: even_groups(starts, 11))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_boxes_agree_bit_for_bit(seed):
+    scene = awkward_scene(seed)
+    assert_same_as_pycocotools(fastmap.evaluate(*scene), pycocotools_evaluation(*scene))
+
+
+@pytest.mark.parametrize("thread_count", [1, 2, 5])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_thread_count_changes_nothing(seed, thread_count, tiny_tasks):
+    scene = awkward_scene(seed)
+    result = fastmap.evaluate(*scene, threads=thread_count)
+    assert_same_as_pycocotools(result, pycocotools_evaluation(*scene))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_thresholds_ranges_caps_and_subsets_agree(seed):
+    rng = np.random.default_rng(seed)
+    truth, results = awkward_scene(seed, classes=4)
+    thresholds = rng.choice(np.arange(41) / 40, rng.choice([1, 3, 16, 17, 70]))
+    bounds = np.sort(rng.choice([0, 256, 1024, 1536, 9216, 1e10], (rng.integers(1, 6), 2)))
+    ranges = {"all": [0, 1e10], **{f"range {i}": pair for i, pair in enumerate(bounds.tolist())}}
+    caps = sorted(rng.choice([1, 2, 3, 7, 1000], rng.integers(1, 4), replace=False).tolist())
+    images = [image["id"] for image in truth["images"][: rng.integers(2, 7)]]
+    classes = [category["id"] for category in truth["categories"][: rng.integers(1, 5)]]
+    agnostic = seed % 3 == 0
+    result = fastmap.evaluate(
+        truth,
+        results,
+        iou_thresholds=thresholds,
+        area_ranges=ranges,
+        max_detections=caps,
+        image_ids=images,
+        category_ids=classes,
+        class_agnostic=agnostic,
+    )
+    expected = pycocotools_evaluation(
+        truth,
+        results,
+        iouThrs=thresholds,
+        areaRng=list(ranges.values()),
+        maxDets=caps,
+        imgIds=images,
+        catIds=classes,
+        useCats=int(not agnostic),
+    )
+    assert_same_as_pycocotools(result, expected, summary=False)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sweeping_a_crowded_image_loses_no_pair(seed):
+    if seed % 2:
+        scene = awkward_scene(seed, images=1, classes=1, objects=300, detections=200)
+    else:
+        scene = sample(2, seed, classes=1, objects_per_image=120, dense=True)
+    assert_same_as_pycocotools(fastmap.evaluate(*scene), pycocotools_evaluation(*scene))
+
+
+def test_a_detector_like_sample_agrees_class_by_class():
+    scene = sample(40, seed=5, classes=12)
+    result, expected = fastmap.evaluate(*scene), pycocotools_evaluation(*scene)
+    assert_same_as_pycocotools(result, expected)
+    by_class = expected.eval["precision"][:, :, :, 0, -1]
+    assert [figures["AP"] for figures in result.per_class.values()] == [
+        by_class[:, :, k].ravel().mean() for k in range(12)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_keypoints_agree_bit_for_bit(seed):
+    count = 17 if seed < 10 else seed - 9
+    scene = with_poses(*awkward_scene(seed, classes=2, detections=90), seed, count)
+    sigmas = np.linspace(0.03, 0.1, count)
+    ours, theirs = {"keypoint_sigmas": sigmas}, {"kpt_oks_sigmas": sigmas}
+    result = fastmap.evaluate(*scene, iou_type="keypoints", **({} if count == 17 else ours))
+    expected = pycocotools_evaluation(*scene, "keypoints", **({} if count == 17 else theirs))
+    assert_same_as_pycocotools(result, expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_keypoint_similarities_agree_and_their_bound_hides_none(seed):
+    truth, results = with_poses(*awkward_scene(seed, images=1, classes=1, detections=20), seed)
+    results.sort(key=lambda result: -result["score"])
+    (expected,) = pycocotools_evaluation(truth, results, "keypoints").ious.values()
+    shapes: Shapes = fastmap.evaluate(truth, results, iou_type="keypoints").evaluation.shapes
+    rows = np.indices(expected.shape, np.int32).reshape(2, -1)
+    exact, bounded = (shapes.compare(*rows, None, floor) for floor in (0.0, 0.3))
+    assert np.abs(exact - expected.ravel()).max() < 1e-14
+    assert np.array_equal(bounded[exact >= 0.3], exact[exact >= 0.3])
+
+
+def test_results_with_only_poses_can_be_scored_as_boxes():
+    scene = with_poses(*awkward_scene(2), seed=2)
+    assert_same_as_pycocotools(fastmap.evaluate(*scene), pycocotools_evaluation(*scene))
+
+
+def test_results_with_only_masks_can_be_scored_as_boxes():
+    folder = shared("data/coco-val2014-100")
+    paths = ["instances_val2014_100.json", "instances_val2014_fakesegm100_results.json"]
+    paths = [folder / name for name in paths]
+    expected = pycocotools_evaluation(*(json.loads(path.read_text()) for path in paths))
+    assert_same_as_pycocotools(fastmap.evaluate(*paths), expected)
