@@ -14,7 +14,7 @@ from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
     LONGEST_SIDE, Extent, Mask, MaskPool, extent_of, pixel_t, read_lengths, release, set_size,
 )
-from fastmap.kernels.mask_strings cimport read_text
+from fastmap.kernels.mask_strings cimport measure_text, read_text
 from fastmap.kernels.types cimport flag_t, index_t, offset_t, smaller
 
 cdef flag_t POLYGONS = Masks.POLYGONS, RUNS = Masks.RUNS, TEXT = Masks.TEXT
@@ -136,6 +136,17 @@ cdef class MaskColumns:
             return read_lengths(&self.numbers[start], count, mask)
         return draw_polygons(&self.numbers[0], &self.parts[start, 0], count, mask)
 
+    cdef int measure_row(self, Py_ssize_t row, bint exact, Mask* mask) except -1 nogil:
+        cdef offset_t start = self.spans[row, 0], stop = self.spans[row, 1]
+        self.check(row, mask)
+        if self.kinds[row] == TEXT:
+            set_size(mask, self.sizes[row, 0], self.sizes[row, 1])
+            return measure_text(&self.text[start], stop - start, mask, self.extent(row))
+        if exact or self.kinds[row] == RUNS:
+            self.load(row, mask)
+            self.extent(row)[0] = extent_of(mask)
+        return 0
+
     def measure(self, Py_ssize_t start, Py_ssize_t stop, bint exact):
         """Check some rows and fill their extents. Polygons are drawn only if `exact`."""
         cdef MaskPool pool = MaskPool(1)
@@ -143,10 +154,7 @@ cdef class MaskColumns:
         try:
             with nogil:
                 for row in range(max(start, 0), min(stop, self.kinds.shape[0])):
-                    self.check(row, pool.masks)
-                    if exact or self.kinds[row] != POLYGONS:
-                        self.load(row, pool.masks)
-                        self.extent(row)[0] = extent_of(pool.masks)
+                    self.measure_row(row, exact, pool.masks)
         except InputError as fault:
             raise self.error(row, str(fault)) from None
 

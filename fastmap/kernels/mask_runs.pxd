@@ -14,6 +14,12 @@ cdef struct Mask:
 cdef struct Extent:
     double x, y, width, height, area
 
+cdef struct Tally:  # An extent in the making.
+    pixel_t height, area, first, last, top, bottom, column_start
+
+cdef extern from *:
+    bint unlikely(bint condition) noexcept nogil  # Cython's own hint to the compiler.
+
 
 cdef class MaskPool:
     cdef Mask* masks
@@ -24,6 +30,37 @@ cdef inline Mask blank(pixel_t height, pixel_t width) noexcept nogil:
     cdef Mask mask
     mask.height, mask.width, mask.ends, mask.count, mask.capacity = height, width, NULL, 0, 0
     return mask
+
+
+cdef inline Tally new_tally(pixel_t height) noexcept nogil:
+    return Tally(height, 0, 0, 0, height, 0, -2 * height)
+
+
+cdef inline void count_run(Tally* tally, pixel_t start, pixel_t stop) noexcept nogil:
+    """Take in the next run of foreground."""
+    if unlikely(start == stop):
+        return
+    # A run nearly always starts in the same column as the last or the next, which saves a division.
+    cdef pixel_t next_column = tally.column_start + tally.height
+    tally.column_start = next_column if start >= next_column else tally.column_start
+    if unlikely(start - tally.column_start >= tally.height):
+        tally.column_start = start - start % tally.height
+        if not tally.area:
+            tally.first = start
+    tally.top = min(tally.top, start - tally.column_start)
+    tally.bottom = max(tally.bottom, stop - tally.column_start)
+    tally.area += stop - start
+    tally.last = stop
+
+
+cdef inline Extent extent_from(const Tally* tally) noexcept nogil:
+    """The area and the tightest box, which is all zeros for an empty mask."""
+    if not tally.area:
+        return Extent(0, 0, 0, 0, 0)
+    cdef pixel_t left = tally.first // tally.height, right = (tally.last - 1) // tally.height + 1
+    if tally.bottom > tally.height:  # A run carries on at the top of the next column.
+        return Extent(left, 0, right - left, tally.height, tally.area)
+    return Extent(left, tally.top, right - left, tally.bottom - tally.top, tally.area)
 
 
 cdef int reserve(Mask* mask, Py_ssize_t count) except -1 nogil

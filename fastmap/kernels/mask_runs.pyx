@@ -96,30 +96,8 @@ cdef pixel_t area_of(const Mask* mask) noexcept nogil:
 
 
 cdef Extent extent_of(const Mask* mask) noexcept nogil:
-    """The area and the tightest box, which is all zeros for an empty mask."""
-    cdef const pixel_t* ends = mask.ends
-    cdef Py_ssize_t i, first = 0, last = mask.count // 2 * 2 - 2
-    while first <= last and ends[first] == ends[first + 1]:
-        first += 2
-    if first > last:
-        return Extent(0, 0, 0, 0, 0)
-    while ends[last] == ends[last + 1]:
-        last -= 2
-
-    cdef pixel_t height = mask.height, top = height, bottom = 0, area = 0, start, stop
-    cdef pixel_t left = ends[first] // height, right = (ends[last + 1] - 1) // height + 1
-    cdef pixel_t next_column = (left + 1) * height
-    for i in range(first, last + 1, 2):
-        start, stop = ends[i], ends[i + 1]
-        if start == stop:
-            continue
-        # A run nearly always starts in the same column or the next, which saves a division.
-        next_column += height if start >= next_column else 0
-        if start >= next_column:
-            next_column = (start // height + 1) * height
-        top = min(top, start - next_column + height)
-        bottom = max(bottom, stop - next_column + height)
-        area += stop - start
-    if bottom > height:  # A run carries on at the top of the next column.
-        top, bottom = 0, height
-    return Extent(left, top, right - left, bottom - top, area)
+    cdef Tally tally = new_tally(mask.height)
+    cdef Py_ssize_t i
+    for i in range(mask.count // 2):
+        count_run(&tally, mask.ends[2 * i], mask.ends[2 * i + 1])
+    return extent_from(&tally)

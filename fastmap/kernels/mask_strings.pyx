@@ -11,7 +11,10 @@ from libc.stdlib cimport free, malloc
 
 from fastmap.errors import InputError, shown
 
-from fastmap.kernels.mask_runs cimport Mask, pixel_t, refuse_total, reserve
+from fastmap.kernels.mask_runs cimport (
+    Extent, Mask, Tally, count_run, extent_from, new_tally, pixel_t, refuse_total, reserve,
+    unlikely,
+)
 
 cdef enum:
     ZERO = 48
@@ -20,24 +23,25 @@ cdef enum:
     MOST_GROUPS = 9  # Enough for the pixels of the largest image, and a sign.
     BROKEN = 127
 
+cdef const pixel_t LAST_SCALE = 1LL << 40  # What the last of MOST_GROUPS is worth.
+
 cdef int8_t[256] LONE_NUMBER  # What a character means as a number's last group, or BROKEN.
 LONE_NUMBER[:] = [BROKEN] * ZERO + [*range(SIGN), *range(-SIGN, 0)] + [BROKEN] * (256 - ZERO - MORE)
 
 
-cdef inline bint read_number(const uint8_t** at, const uint8_t* stop, pixel_t* out) noexcept nogil:
-    """Read the number at `at`, which is before `stop`, and move on. False if it is broken."""
+cdef inline bint read_number(const uint8_t** at, const uint8_t* stop, pixel_t* sum) noexcept nogil:
+    """Add the number at `at`, which is before `stop`, and move on. False if it is broken."""
     cdef const uint8_t* text = at[0]
-    cdef pixel_t last = LONE_NUMBER[text[0]], low = 0, scale = 1
-    while last == BROKEN:
-        if <uint8_t>(text[0] - ZERO - MORE) >= MORE or text + 1 == stop:
+    cdef pixel_t number = LONE_NUMBER[text[0]], scale = 1
+    while unlikely(number == BROKEN):
+        if <uint8_t>(text[0] - ZERO - MORE) >= MORE or text + 1 == stop or scale == LAST_SCALE:
             return False
-        low += (text[0] - ZERO - MORE) * scale
+        sum[0] += (text[0] - ZERO - MORE) * scale
         scale *= MORE
         text += 1
-        if text - at[0] == MOST_GROUPS:
-            return False
-        last = LONE_NUMBER[text[0]]
-    at[0], out[0] = text + 1, low + last * scale
+        number = LONE_NUMBER[text[0]]
+    sum[0] += number * scale
+    at[0] = text + 1
     return True
 
 
@@ -57,10 +61,11 @@ cdef int refuse(const uint8_t* text, Py_ssize_t length, const Mask* mask) except
                 f"the segmentation's counts hold the character {shown(whole[i])} at position {i}, "
                 "but compressed runs use only '0' to 'o'"
             )
-    cdef pixel_t number = 0
+    cdef pixel_t number
     cdef double total = 0
     cdef double[2] runs = [0, 0]
     while at < text + length:
+        number = 0
         if not read_number(&at, text + length, &number):
             raise InputError(
                 f"the segmentation's counts are cut short or damaged at position {at - text}"
@@ -75,28 +80,60 @@ cdef int refuse(const uint8_t* text, Py_ssize_t length, const Mask* mask) except
     return refuse_total(mask, total)
 
 
+cdef inline bint scan(
+    const uint8_t* at, const uint8_t* stop, Mask* mask, Tally* tally
+) noexcept nogil:
+    """Read a string into the tally, or without one into the mask. False if it is faulty."""
+    cdef pixel_t* ends = mask.ends
+    cdef pixel_t pixels = mask.height * mask.width, end = 0, foreground = 0, background = 0
+    if at < stop and not (read_number(&at, stop, &end) and 0 <= end <= pixels):
+        return False
+    if not tally:
+        ends[0] = end
+        ends += 1
+    while at < stop:
+        if unlikely(not read_number(&at, stop, &foreground)):
+            return False
+        if tally:
+            count_run(tally, end, end + foreground)
+        else:
+            ends[0] = end + foreground
+            ends += 1
+        end += foreground
+        if at == stop:
+            break
+        if unlikely(not read_number(&at, stop, &background)):
+            return False
+        end += background
+        if unlikely(foreground | background | (pixels - end) < 0):
+            return False
+        if not tally:
+            ends[0] = end
+            ends += 1
+    if not tally:
+        mask.count = ends - mask.ends
+    return end == pixels and foreground >= 0
+
+
 cdef int read_text(const uint8_t* text, Py_ssize_t length, Mask* mask) except -1 nogil:
     """Fill a mask of known size from a compressed string."""
-    reserve(mask, length)
-    cdef const uint8_t* at = text
-    cdef const uint8_t* stop = text + length
-    cdef pixel_t* ends = mask.ends
-    cdef pixel_t pixels = mask.height * mask.width, end = 0, number = 0, run = 0, before = 0
-    cdef Py_ssize_t count = 0
-    cdef bint sound = True
-    while at < stop:
-        sound = read_number(&at, stop, &number)
-        before, run = run, number + (before if count > 2 else 0)
-        if not sound or <uint64_t>run > <uint64_t>(pixels - end):
-            sound = False
-            break
-        end += run
-        ends[count] = end
-        count += 1
-    if not sound or end != pixels:
+    reserve(mask, length + 1)
+    if not scan(text, text + length, mask, NULL):
         with gil:
             refuse(text, length, mask)
-    mask.count = count
+    return 0
+
+
+cdef int measure_text(
+    const uint8_t* text, Py_ssize_t length, Mask* mask, Extent* extent
+) except -1 nogil:
+    """Check a string for a mask of known size, and find its extent without keeping its runs."""
+    # A mask without rows has no runs to count, but a faulty one must not divide by zero.
+    cdef Tally tally = new_tally(max(mask.height, 1))
+    if not scan(text, text + length, mask, &tally):
+        with gil:
+            refuse(text, length, mask)
+    extent[0] = extent_from(&tally)
     return 0
 
 
