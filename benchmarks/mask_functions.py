@@ -51,10 +51,11 @@ def calls() -> Iterator[tuple[str, str, tuple]]:
 
     polygons, boxes = outlines(2000, 480, 640)
     rles = mask.frPyObjects(polygons, 480, 640)
-    yield "encode", "200 masks", (mask.decode(rles[:200]),)
+    # Pages that were never written all read from one place, so a copy makes the test honest.
+    yield "encode", "200 masks", (mask.decode(rles[:200]).copy("F"),)
     yield "encode", "200 masks, C order", (np.ascontiguousarray(mask.decode(rles[:200])),)
     large = mask.frPyObjects(outlines(8, 2160, 3840)[0], 2160, 3840)
-    yield "encode", "8 4K masks", (mask.decode(large),)
+    yield "encode", "8 4K masks", (mask.decode(large).copy("F"),)
     yield "decode", "200 masks", (rles[:200],)
     for function in "area", "toBbox", "merge":
         yield function, "2,000 masks", (rles,)

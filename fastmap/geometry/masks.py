@@ -16,7 +16,6 @@ from fastmap.tables import Array, Masks, Records, offsets
 from fastmap.threads import even_ranges, run_tasks
 
 ROWS_PER_TASK = 4096
-PIXELS_PER_TASK = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -91,14 +90,12 @@ def mask_ious(
     )
 
 
-def masks_from_dense(stack: Array, threads: int = 1) -> Masks:
+def masks_from_dense(stack: Array, threads: int | None = 1) -> Masks:
     """Compress a (masks, height, width) array in any memory order; bytes are not copied."""
     if stack.ndim != 3:
         raise InputError(f"masks must have the shape (masks, height, width), not {stack.shape}")
     count, height, width = stack.shape
-    tasks = even_ranges(count, max(1, PIXELS_PER_TASK // max(1, height * width)))
-    pieces = run_tasks(lambda task: compress(stack[slice(*task)]), tasks, threads)
-    texts = [text for piece in pieces for text in piece]
+    texts = compress(stack, threads)
     starts = offsets(np.fromiter(map(len, texts), np.int64, count))
     masks = _masks_without_content(count, np.frombuffer(b"".join(texts), np.uint8))
     masks.kinds[:] = Masks.TEXT

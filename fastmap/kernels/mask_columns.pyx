@@ -9,13 +9,14 @@ import numpy as np
 from fastmap.errors import InputError
 from fastmap.tables import Masks
 
-from fastmap.kernels.mask_overlap cimport overlap_ratio, shared_area, shared_box_area
+from fastmap.kernels.boxes cimport Box, intersection
+from fastmap.kernels.mask_overlap cimport corners, iou_given, shared_area
 from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
     LONGEST_SIDE, Extent, Mask, MaskPool, extent_of, pixel_t, read_lengths, release, set_size,
 )
 from fastmap.kernels.mask_strings cimport measure_text, read_text
-from fastmap.kernels.types cimport flag_t, index_t, offset_t, smaller
+from fastmap.kernels.types cimport flag_t, index_t, larger, offset_t, smaller
 
 cdef flag_t POLYGONS = Masks.POLYGONS, RUNS = Masks.RUNS, TEXT = Masks.TEXT
 
@@ -159,32 +160,24 @@ cdef class MaskColumns:
             raise self.error(row, str(fault)) from None
 
 
-cdef inline bint may_reach(
-    double floor, const Extent* detection, const Extent* target, bint crowd
-) noexcept nogil:
+cdef inline bint may_reach(double floor, Box detection, Box target, bint crowd) noexcept nogil:
     """False if boxes and areas prove that the IoU is 0 or below `floor`.
 
     Two masks share no more than their boxes do, nor than either one's area. The IoU rises with the
     shared area, and rounding a quotient keeps its order. An unknown area is taken to be the shared
     area, which is the most that it could favour the pair.
     """
-    cdef double shared = shared_box_area(detection, target)
+    cdef double shared = intersection(&detection, &target)
     shared = smaller(detection.area, smaller(target.area, shared))  # Passes over a NaN area.
-    return shared > 0 and floor <= overlap_ratio(
-        shared,
-        shared if isnan(detection.area) else detection.area,
-        shared if isnan(target.area) else target.area,
-        crowd,
-    )
+    detection.area, target.area = larger(detection.area, shared), larger(target.area, shared)
+    return shared > 0 and floor <= iou_given(shared, &detection, &target, crowd)
 
 
-cdef inline int load_once(
-    MaskColumns columns, index_t row, Mask* mask, Extent* extent
-) except -1 nogil:
+cdef inline int load_once(MaskColumns columns, index_t row, Mask* mask, Box* box) except -1 nogil:
     if not mask.count:
         columns.load(row, mask)
-        if isnan(extent.area):
-            extent[0] = extent_of(mask)
+        if isnan(box.area):
+            box[0] = corners(extent_of(mask))
     return 0
 
 
@@ -208,15 +201,15 @@ def pair_ious(
     cdef double[:, ::1] known = np.full((uses.shape[0], 5), -1.0)
     cdef MaskPool pool = MaskPool(uses.shape[0] + 1)
     cdef Mask* mask = pool.masks + uses.shape[0]
-    cdef Extent extent = Extent(0, 0, 0, 0, 0)
-    cdef Extent* target
+    cdef Box box = Box(0, 0, 0, 0, 0)
+    cdef Box* target
     cdef Py_ssize_t pair, slot
     cdef index_t row = -1, other
     with nogil:
         for pair in range(ious.shape[0]):
             if detection_rows[pair] != row:
                 row = detection_rows[pair]
-                extent, mask.count = detections.extent(row)[0], 0
+                box, mask.count = corners(detections.extent(row)[0]), 0
             other, slot = object_rows[pair], slots[pair]
             if (
                 detections.side(row, 0) != objects.side(other, 0)
@@ -228,15 +221,15 @@ def pair_ious(
                         f"the segmentation's size is {detections.size(row)}, "
                         f"but an object in the same image has the size {objects.size(other)}",
                     )
-            target = <Extent*>&known[slot, 0]
+            target = <Box*>&known[slot, 0]
             if target.area < 0:
-                target[0] = objects.extent(other)[0]
-            if may_reach(floor, &extent, target, crowd[pair]):
+                target[0] = corners(objects.extent(other)[0])
+            if may_reach(floor, box, target[0], crowd[pair]):
                 load_once(objects, other, pool.masks + slot, target)
-                if may_reach(floor, &extent, target, crowd[pair]):  # Now with the object's area.
-                    load_once(detections, row, mask, &extent)
-                    ious[pair] = overlap_ratio(
-                        shared_area(mask, pool.masks + slot), extent.area, target.area, crowd[pair]
+                if may_reach(floor, box, target[0], crowd[pair]):  # Now with the object's area.
+                    load_once(detections, row, mask, &box)
+                    ious[pair] = iou_given(
+                        shared_area(mask, pool.masks + slot), &box, target, crowd[pair]
                     )
             uses[slot] -= 1
             if not uses[slot]:

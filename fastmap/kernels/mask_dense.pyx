@@ -4,12 +4,14 @@ Pixels are read in the order in which they lie in memory, 64 at a time as the bi
 the cost is that of reading the array once, plus a little for each run.
 """
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from fastmap.errors import InputError
+from fastmap.threads import even_ranges, run_tasks, thread_count
 
 from fastmap.kernels.mask_runs cimport SIDE_BITS, Mask, MaskPool, pixel_t, reserve, set_size
 from fastmap.kernels.mask_strings cimport text_of
@@ -41,8 +43,10 @@ cdef extern from *:
 
 cdef enum:
     WORD = 64
+    STRETCH = 4  # Words that are first tested together for being blank.
+    PIXELS_PER_TASK = 1 << 22
 
-cdef object UINT8 = np.dtype(np.uint8)
+cdef object UINT8 = np.dtype(np.uint8), ndarray = np.ndarray
 
 
 cdef inline uint64_t bits_of_word(const uint8_t* pixels) noexcept nogil:
@@ -64,6 +68,17 @@ cdef inline uint64_t bits_of(const uint8_t* line, pixel_t start, pixel_t length)
     return bits_of_word(padded)
 
 
+cdef inline bint is_blank(const uint8_t* pixels) noexcept nogil:
+    """Whether STRETCH words are all background, at a third of the cost of their bits."""
+    cdef uint8_t[16] merged
+    cdef int i, j
+    memcpy(merged, pixels, 16)
+    for i in range(1, STRETCH * WORD // 16):
+        for j in range(16):
+            merged[j] |= pixels[16 * i + j]
+    return zero_bits_of_16(merged) == 0xFFFF
+
+
 cdef inline int append_bits(
     uint64_t bits, pixel_t first, int spacing_bits, Mask* found
 ) except -1 nogil:
@@ -80,15 +95,20 @@ cdef inline int append_bits(
 
 cdef int scan_columns(const uint8_t* pixels, Mask* mask) except -1 nogil:
     """Fill a mask of known size from pixels in Fortran order."""
-    cdef pixel_t word, length = mask.height * mask.width
+    cdef pixel_t start = 0, stop, length = mask.height * mask.width
     cdef uint64_t bits, changes, carry = 0
     mask.count = 0
-    for word in range((length + WORD - 1) // WORD):
-        bits = bits_of(pixels, word * WORD, length)
-        changes = bits ^ (bits << 1 | carry)
-        carry = bits >> (WORD - 1)
-        if changes:
-            append_bits(changes, word * WORD, 0, mask)
+    while start < length:
+        stop = min(start + STRETCH * WORD, length)
+        if not carry and stop < length and is_blank(pixels + start):
+            start = stop
+        while start < stop:
+            bits = bits_of(pixels, start, length)
+            changes = bits ^ (bits << 1 | carry)
+            carry = bits >> (WORD - 1)
+            if changes:
+                append_bits(changes, start, 0, mask)
+            start += WORD
     if not mask.count or mask.ends[mask.count - 1] != length:
         append_bits(1, length, 0, mask)
     return 0
@@ -160,35 +180,75 @@ cdef as_bytes(pixels):
     return (pixels != 0).view(UINT8)
 
 
-def compress(stack):
-    """The compressed string of each mask in a (masks, height, width) array."""
-    stack = as_bytes(stack)
-    cdef const uint8_t[:, :, :] view = stack
-    cdef Py_ssize_t count = view.shape[0], height = view.shape[1], width = view.shape[2], i
+cdef list scan_stack(
+    const uint8_t* pixels, Py_ssize_t count, Py_ssize_t height, Py_ssize_t width,
+    Py_ssize_t mask_step, Py_ssize_t row_step, Py_ssize_t column_step,
+):
+    """Each mask's string, or None if neither rows nor columns lie in one piece."""
     cdef bint empty = count == 0 or height == 0 or width == 0
-    cdef bint by_column = empty or view.strides[1] == 1 and view.strides[2] == height
-    cdef bint interleaved = not empty and view.strides[0] == 1 and view.strides[2] == count
-    cdef Py_ssize_t depth = count if interleaved else 1
+    cdef bint by_column = empty or row_step == 1 and column_step == height
+    cdef bint interleaved = not by_column and mask_step == 1 and column_step == count
+    if not (by_column or interleaved or column_step == 1):
+        return None
+    cdef Py_ssize_t i, layer, depth = count if interleaved else 1
     cdef MaskPool pool = MaskPool(depth + 2)
     cdef Mask* spare = pool.masks + depth
-    for i in range(depth):
-        set_size(pool.masks + i, height, width)
-    if interleaved:
-        with nogil:
-            scan_rows(&view[0, 0, 0], view.strides[1], pool.masks, depth, spare, spare + 1)
-        return [text_of(pool.masks + i) for i in range(count)]
-    if not by_column and view.strides[2] != 1 and width > 1:
-        order = "F" if abs(view.strides[1]) < abs(view.strides[2]) else "C"
-        return [compress(stack[i:i + 1].copy(order))[0] for i in range(count)]
+    for layer in range(depth):
+        set_size(pool.masks + layer, height, width)
     texts = []
-    for i in range(count):
+    for i in range(count // depth):
         with nogil:
             if by_column:
-                scan_columns(&view[i, 0, 0], pool.masks)
+                scan_columns(pixels + i * mask_step, pool.masks)
             else:
-                scan_rows(&view[i, 0, 0], view.strides[1], pool.masks, 1, spare, spare + 1)
-        texts.append(text_of(pool.masks))
+                scan_rows(pixels + i * mask_step, row_step, pool.masks, depth, spare, spare + 1)
+        for layer in range(depth):
+            texts.append(text_of(pool.masks + layer))
     return texts
+
+
+cdef list scan_array(pixels):
+    """The strings of a (height, width) or (masks, height, width) array."""
+    pixels = as_bytes(pixels)
+    cdef Py_buffer view
+    PyObject_GetBuffer(pixels, &view, PyBUF_STRIDES)
+    cdef int rows = view.ndim - 2
+    cdef Py_ssize_t row_step = view.strides[rows], column_step = view.strides[rows + 1]
+    try:
+        texts = scan_stack(
+            <uint8_t*>view.buf, view.shape[0] if rows else 1, view.shape[rows],
+            view.shape[rows + 1], view.strides[0], row_step, column_step,
+        )
+    finally:
+        PyBuffer_Release(&view)
+    if texts is not None:
+        return texts
+    order = "F" if abs(row_step) < abs(column_step) else "C"
+    return [scan_array(layer.copy(order))[0] for layer in (pixels if rows else [pixels])]
+
+
+def compress(stack, threads):
+    """The compressed string of each mask in a (masks, height, width) array."""
+    count, height, width = stack.shape
+    if count * height * width <= PIXELS_PER_TASK or abs(stack.strides[0]) == stack.itemsize:
+        return scan_array(stack)
+    tasks = even_ranges(count, max(1, PIXELS_PER_TASK // (height * width)))
+    pieces = run_tasks(lambda task: scan_array(stack[slice(*task)]), tasks, thread_count(threads))
+    return [text for piece in pieces for text in piece]
+
+
+def encode(bimask):
+    """A mask dict for a (height, width) array, or a list of them for (height, width, n)."""
+    pixels = bimask if type(bimask) is ndarray else np.asarray(bimask)
+    cdef tuple shape = pixels.shape
+    if len(shape) == 2:
+        return {"size": list(shape), "counts": scan_array(pixels)[0]}
+    if len(shape) != 3:
+        raise InputError(
+            f"pixels must have the shape (height, width) or (height, width, n), not {shape}"
+        )
+    texts = compress(pixels.transpose(2, 0, 1), None)
+    return [{"size": [shape[0], shape[1]], "counts": text} for text in texts]
 
 
 cdef void paint(const Mask* mask, uint8_t* pixels) noexcept nogil:

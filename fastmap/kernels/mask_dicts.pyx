@@ -5,7 +5,6 @@ They are compiled because most calls are for one small mask, where Python would 
 
 from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.math cimport isfinite
 from libc.stdint cimport UINT32_MAX, uint8_t, uint32_t
 
 import numpy as np
@@ -13,10 +12,11 @@ import numpy as np
 from fastmap.errors import InputError, shown
 
 from fastmap.kernels.mask_dense cimport paint
-from fastmap.kernels.mask_overlap cimport combine, overlap_ratio, shared_area, shared_box_area
+from fastmap.kernels.mask_overlap cimport combine
 from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
-    Extent, Mask, MaskPool, area_of, extent_of, pixel_t, read_lengths, reserve, set_size,
+    Extent, Mask, MaskPool, area_of, blank, extent_of, pixel_t, read_lengths, release, reserve,
+    set_size,
 )
 from fastmap.kernels.mask_strings cimport read_text, text_of
 from fastmap.kernels.types cimport offset_t
@@ -27,6 +27,8 @@ cdef extern from "Python.h":
 cdef pixel_t MOST_OUTPUT_BYTES = 2**34
 cdef object empty = np.empty, zeros = np.zeros
 cdef object UINT8 = np.dtype(np.uint8), UINT32 = np.dtype(np.uint32)
+cdef object ONE_AREA = np.zeros(1, UINT32)
+cdef uint32_t* ONE_AREA_DATA = <uint32_t*>data_of(ONE_AREA)
 
 
 cdef void* data_of(array) except? NULL:
@@ -46,13 +48,17 @@ cdef int check_output(double size, str what) except -1:
     return 0
 
 
+cdef inline bint is_whole(double number) noexcept:
+    return abs(number) < 2.0 ** 53 and number == <pixel_t>number
+
+
 cdef int read_size(height, width, Mask* mask) except -1:
     cdef double rows, columns
     try:
         rows, columns = height, width
     except (TypeError, OverflowError):
         rows = columns = 0.5
-    if not (abs(rows) + abs(columns) < 2.0 ** 53 and rows % 1 == 0 and columns % 1 == 0):
+    if not (is_whole(rows) and is_whole(columns)):
         raise InputError(f"a mask's size must be two whole numbers, not {shown([height, width])}")
     return set_size(mask, <pixel_t>rows, <pixel_t>columns)
 
@@ -96,9 +102,9 @@ cdef int read_dict(rle, Mask* mask) except -1:
     return read_text(<const uint8_t*>text, length, mask)
 
 
-cdef int read_item(tuple rles, Py_ssize_t index, Mask* mask) except -1:
+cdef int read_item(rle, Py_ssize_t index, Mask* mask) except -1:
     try:
-        return read_dict(rles[index], mask)
+        return read_dict(rle, mask)
     except InputError as fault:
         raise InputError(f"mask {index}: {fault}") from None
 
@@ -110,7 +116,7 @@ cdef MaskPool read_all(rles, bint one_size):
     cdef Mask* masks = pool.masks
     cdef Py_ssize_t i
     for i in range(len(items)):
-        read_item(items, i, masks + i)
+        read_item(items[i], i, masks + i)
         if one_size and (masks[i].height != masks.height or masks[i].width != masks.width):
             raise InputError(
                 f"mask {i} has the size [{masks[i].height}, {masks[i].width}], "
@@ -133,32 +139,37 @@ def decode(rles):
     cdef pixel_t height = pool.masks.height, width = pool.masks.width
     cdef Py_ssize_t i, count = pool.count - 1
     check_output(<double>height * width * count, "the decoded masks")
-    cdef tuple shape = (height, width, count)
-    result = zeros(shape if is_many(rles) else shape[:2], UINT8, "F")
+    if is_many(rles):
+        result = zeros((height, width, count), UINT8, "F")
+    else:
+        result = zeros((height, width), UINT8, "F")
     cdef uint8_t* pixels = <uint8_t*>data_of(result)
-    with nogil:
-        for i in range(count):
-            paint(pool.masks + i, pixels + i * height * width)
+    for i in range(count):
+        paint(pool.masks + i, pixels + i * height * width)
     return result
+
+
+cdef pixel_t read_area(rle, Py_ssize_t index) except -1:
+    cdef Mask mask = blank(0, 0)
+    try:
+        read_item(rle, index, &mask)
+        return area_of(&mask)
+    finally:
+        release(&mask)
 
 
 def area(rles):
     """The count of foreground pixels, as uint32 unless one needs uint64."""
-    cdef tuple items = tuple(rles) if is_many(rles) else (rles,)
-    cdef MaskPool pool = MaskPool(2)
-    cdef Py_ssize_t i, count = len(items)
-    reserve(pool.masks + 1, count)
-    cdef pixel_t* areas = pool.masks[1].ends
-    result = empty(count, UINT32)
-    cdef uint32_t* narrow = <uint32_t*>data_of(result)
-    cdef pixel_t largest = 0
-    for i in range(count):
-        read_item(items, i, pool.masks)
-        areas[i] = area_of(pool.masks)
-        narrow[i], largest = <uint32_t>areas[i], max(largest, areas[i])
-    if largest > UINT32_MAX:
-        result = np.array([areas[i] for i in range(count)], np.uint64)
-    return result if is_many(rles) else result[0]
+    cdef pixel_t pixels
+    if is_many(rles):
+        areas = [read_area(rle, i) for i, rle in enumerate(rles)]
+        return np.array(areas, np.uint64 if max(areas, default=0) > UINT32_MAX else UINT32)
+    pixels = read_area(rles, 0)
+    if pixels > UINT32_MAX:
+        return np.uint64(pixels)
+    # Indexing makes a scalar several times faster than np.uint32 does. The GIL is held throughout.
+    ONE_AREA_DATA[0] = <uint32_t>pixels
+    return ONE_AREA[0]
 
 
 def boxes(rles):
@@ -169,7 +180,7 @@ def boxes(rles):
     cdef double* box = <double*>data_of(result)
     cdef Py_ssize_t i
     for i in range(len(items)):
-        read_item(items, i, pool.masks)
+        read_item(items[i], i, pool.masks)
         extent = extent_of(pool.masks)
         box[0], box[1], box[2], box[3] = extent.x, extent.y, extent.width, extent.height
         box += 4
@@ -211,58 +222,3 @@ def from_polygons(polygons, height, width):
         draw_polygons(<double*>numbers.ends, part, 1, pool.masks)
         rles.append(dict_of(pool.masks))
     return rles
-
-
-cdef class Shapes:
-    """One side of an IoU matrix: a list of mask dicts, or a contiguous float64 array of boxes."""
-
-    cdef MaskPool pool
-    cdef Mask* masks
-    cdef Extent* extents
-    cdef MaskPool storage
-    cdef Py_ssize_t count
-
-    def __cinit__(self, shapes):
-        cdef Py_ssize_t i
-        cdef const double* box
-        self.count = len(shapes)
-        self.storage = MaskPool(1)
-        reserve(self.storage.masks, self.count * (sizeof(Extent) // sizeof(pixel_t)))
-        self.extents = <Extent*>self.storage.masks.ends
-        if is_many(shapes):
-            self.pool = read_all(shapes, False)
-            self.masks = self.pool.masks
-            for i in range(self.count):
-                self.extents[i] = extent_of(self.masks + i)
-            return
-        for i in range(self.count):
-            box = <double*>data_of(shapes) + 4 * i
-            if not isfinite(box[0] + box[1] + box[2] + box[3]):
-                raise InputError(f"box {i} is {shown(shapes[i])}, but must be four finite numbers")
-            self.extents[i] = Extent(box[0], box[1], box[2], box[3], box[2] * box[3])
-
-
-def iou_matrix(detections, objects, const uint8_t[::1] crowd):
-    """(detections, objects) in Fortran order; -1 for masks of unlike size whose boxes overlap."""
-    check_output(8.0 * len(detections) * len(objects), "the IoU matrix")
-    cdef Shapes rows = Shapes(detections), columns = Shapes(objects)
-    result = empty((rows.count, columns.count), None, "F")
-    cdef double* ious = <double*>data_of(result)
-    cdef double shared
-    cdef Py_ssize_t i, j
-    cdef const Mask* a
-    cdef const Mask* b
-    with nogil:
-        for j in range(columns.count):
-            for i in range(rows.count):
-                shared = shared_box_area(rows.extents + i, columns.extents + j)
-                if shared > 0 and rows.masks:
-                    a, b = rows.masks + i, columns.masks + j
-                    if a.height != b.height or a.width != b.width:
-                        ious[j * rows.count + i] = -1
-                        continue
-                    shared = shared_area(a, b)
-                ious[j * rows.count + i] = overlap_ratio(
-                    shared, rows.extents[i].area, columns.extents[j].area, crowd[j]
-                )
-    return result

@@ -1,0 +1,123 @@
+"""fastmap.mask's `iou`: every pair from two lists of mask dicts, or from two lists of boxes."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport isfinite
+
+import numpy as np
+
+from fastmap.errors import InputError, shown
+
+from fastmap.kernels.boxes cimport Box, intersection
+from fastmap.kernels.mask_dicts cimport check_output, data_of, read_all
+from fastmap.kernels.mask_overlap cimport corners, iou_given, shared_area
+from fastmap.kernels.mask_runs cimport Extent, Mask, MaskPool, extent_of
+
+cdef object empty = np.empty, contiguous = np.ascontiguousarray, FLOAT64 = np.dtype(np.float64)
+cdef object ndarray = np.ndarray
+
+
+cpdef box_array(boxes):
+    try:
+        array = contiguous(boxes, FLOAT64)
+        _, columns = array.shape
+        if columns == 4:
+            return array
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"boxes must be rows of x, y, width and height, not {shown(boxes)}")
+
+
+@cython.final
+cdef class Side:
+    """The rows or the columns of the matrix. `masks` is NULL if they are boxes."""
+
+    cdef MaskPool pool
+    cdef Mask* masks
+    cdef double* fields  # Each field of Box in a column of its own, so that loops vectorise.
+    cdef Py_ssize_t count
+
+    cdef inline void put(self, Py_ssize_t i, Box box) noexcept:
+        cdef double* field = self.fields + i
+        cdef Py_ssize_t step = self.count
+        field[0], field[step], field[2 * step] = box.left, box.top, box.right
+        field[3 * step], field[4 * step] = box.bottom, box.area
+
+    cdef inline Box at(self, Py_ssize_t i) noexcept nogil:
+        cdef const double* field = self.fields + i
+        cdef Py_ssize_t step = self.count
+        return Box(field[0], field[step], field[2 * step], field[3 * step], field[4 * step])
+
+    cdef int read(self, shapes) except -1:
+        cdef Py_ssize_t i
+        cdef const double* box = NULL
+        if type(shapes) is not ndarray and isinstance(shapes[0], dict):
+            self.pool = read_all(shapes, False)
+            self.masks, self.count = self.pool.masks, self.pool.count - 1
+        else:
+            shapes = box_array(shapes)
+            box, self.count = <double*>data_of(shapes), len(shapes)
+        self.fields = <double*>PyMem_Malloc(self.count * sizeof(Box))
+        if not self.fields:
+            raise MemoryError
+        for i in range(self.count):
+            if self.masks:
+                self.put(i, corners(extent_of(self.masks + i)))
+                continue
+            if not isfinite(box[0] + box[1] + box[2] + box[3]):
+                raise InputError(f"box {i} is {shown(shapes[i])}, but must be four finite numbers")
+            self.put(i, corners(Extent(box[0], box[1], box[2], box[3], box[2] * box[3])))
+            box += 4
+        return 0
+
+    def __dealloc__(self):
+        PyMem_Free(self.fields)
+
+
+cdef inline void fill_column(
+    Side rows, const Mask* other, Box target, bint crowd, double* ious
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Box box
+    cdef const Mask* masks = rows.masks
+    if not other:
+        for i in range(rows.count):
+            box = rows.at(i)
+            ious[i] = iou_given(intersection(&box, &target), &box, &target, crowd)
+        return
+    for i in range(rows.count):
+        box = rows.at(i)
+        if intersection(&box, &target) == 0:
+            ious[i] = 0
+        elif masks[i].height != other.height or masks[i].width != other.width:
+            ious[i] = -1
+        else:
+            ious[i] = iou_given(shared_area(masks + i, other), &box, &target, crowd)
+
+
+def iou(dt, gt, pyiscrowd):
+    """The IoU of each detection with each object, in Fortran order, or [] if either side is empty.
+
+    Both sides hold masks, or both hold x, y, width, height boxes. A crowd's IoU divides by the
+    detection's area. Masks of unlike size whose boxes overlap get -1.
+    """
+    if len(pyiscrowd) != len(gt):
+        raise InputError(f"iscrowd has {len(pyiscrowd)} flags, but gt has {len(gt)} items")
+    if len(dt) == 0 or len(gt) == 0:
+        return []
+    check_output(8.0 * len(dt) * len(gt), "the IoU matrix")
+    cdef Side rows = Side.__new__(Side), columns = Side.__new__(Side)
+    rows.read(dt)
+    columns.read(gt)
+    if (rows.masks == NULL) != (columns.masks == NULL):
+        raise InputError("dt and gt must both be masks or both be boxes")
+    result = empty((rows.count, columns.count), FLOAT64, "F")
+    cdef double* ious = <double*>data_of(result)
+    cdef Py_ssize_t j
+    flags = iter(pyiscrowd)
+    for j in range(columns.count):
+        fill_column(
+            rows, columns.masks + j if columns.masks else NULL, columns.at(j), next(flags),
+            ious + j * rows.count,
+        )
+    return result
