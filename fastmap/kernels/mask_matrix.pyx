@@ -74,17 +74,20 @@ cdef class Side:
         PyMem_Free(self.fields)
 
 
-cdef inline void fill_column(
+cdef inline void fill_from_boxes(Side rows, Box target, bint crowd, double* ious) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Box box
+    for i in range(rows.count):
+        box = rows.at(i)
+        ious[i] = iou_given(intersection(&box, &target), &box, &target, crowd)
+
+
+cdef void fill_from_masks(
     Side rows, const Mask* other, Box target, bint crowd, double* ious
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef Box box
     cdef const Mask* masks = rows.masks
-    if not other:
-        for i in range(rows.count):
-            box = rows.at(i)
-            ious[i] = iou_given(intersection(&box, &target), &box, &target, crowd)
-        return
     for i in range(rows.count):
         box = rows.at(i)
         if intersection(&box, &target) == 0:
@@ -116,8 +119,11 @@ def iou(dt, gt, pyiscrowd):
     cdef Py_ssize_t j
     flags = iter(pyiscrowd)
     for j in range(columns.count):
-        fill_column(
-            rows, columns.masks + j if columns.masks else NULL, columns.at(j), next(flags),
-            ious + j * rows.count,
-        )
+        if rows.masks:
+            fill_from_masks(rows, columns.masks + j, columns.at(j), next(flags), ious)
+        elif next(flags):  # With a constant flag, the loop has no branch.
+            fill_from_boxes(rows, columns.at(j), True, ious)
+        else:
+            fill_from_boxes(rows, columns.at(j), False, ious)
+        ious += rows.count
     return result

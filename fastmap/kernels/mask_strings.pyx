@@ -6,7 +6,7 @@ are run lengths. Each later one is the difference from the length two runs back,
 take one character.
 """
 
-from libc.stdint cimport int8_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, uint8_t
 from libc.stdlib cimport free, malloc
 
 from fastmap.errors import InputError, shown
