@@ -27,8 +27,11 @@ def _like_corners(boxes: Array) -> Array:
     return (boxes[:, 2] >= boxes[:, 0]) & (boxes[:, 3] >= boxes[:, 1])
 
 
-def _like_fractions(boxes: Array) -> Array:
-    return np.abs(boxes) <= 1.5  # Unclipped boxes reach a little past the image.
+def looks_normalised(boxes: Array | None) -> bool:
+    if boxes is None or not len(boxes):
+        return False
+    # Unclipped boxes reach a little past the image.
+    return _always(lambda some: np.abs(some) <= 1.5, boxes) and bool(boxes[:, 2:].any())
 
 
 def _overflowing_share(boxes: Array, sizes: Array) -> float:
@@ -40,10 +43,9 @@ def _box_slips(truth: GroundTruth, detections: Records, scope: Scope) -> Iterato
     boxes, object_boxes = detections.boxes, truth.objects.boxes
     if boxes is None or object_boxes is None or not len(boxes) or not len(object_boxes):
         return
-    fractions = [_always(_like_fractions, side) for side in (boxes, object_boxes)]
+    fractions = [looks_normalised(boxes), looks_normalised(object_boxes)]
     if fractions[0] != fractions[1]:
-        small, other = (boxes, object_boxes) if fractions[0] else (object_boxes, boxes)
-        if small[:, 2:].any() and np.median(other[:, 2:]) > 4:
+        if np.median((object_boxes if fractions[0] else boxes)[:, 2:]) > 4:
             source = detections.source if fractions[0] else truth.objects.source
             yield (
                 f"{source}: every box lies within 0..1 and looks normalised, but the other input "
@@ -147,8 +149,9 @@ def doubled_images(
     prints = fingerprints(scope.detection_categories[rows], table.scores[positions], *boxes[rows].T)
     doubled = images[np.bitwise_xor.reduceat(prints, starts[:-1]) == 0]
     if len(doubled):
+        ids = scope.images.ids.take(doubled).tolist()
         yield (
-            f"{detections.source}: every result of image {shown(scope.images.ids.take(doubled).tolist())} "
+            f"{detections.source}: every result of image {shown(ids)} "
             f"has a duplicate ({len(doubled):,} such images), and duplicates are false positives. "
             "A distributed sampler may have repeated images as padding."
         )

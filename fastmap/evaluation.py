@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmap.advice import doubled_images, input_slips
+from fastmap.advice import doubled_images, input_slips, looks_normalised
 from fastmap.errors import InputError
 from fastmap.geometry import Shapes
 from fastmap.geometry.extents import first_row
@@ -72,6 +72,12 @@ def match_inputs(
     scope = place_inputs(ground_truth, detections, threads, notes)
     scores = _checked_scores(detections, threads)
     shapes = measure_shapes(ground_truth, detections, scope, protocol, threads, notes)
+    if protocol.inclusive_corners and looks_normalised(shapes.object_boxes):
+        raise InputError(
+            f"{ground_truth.objects.source}: the boxes are normalised to 0..1, but the "
+            f"{protocol.name} protocol adds one pixel to each side's length; give boxes in pixels, "
+            "or set inclusive_corners=False"
+        )
     notes += input_slips(ground_truth, detections, scope, protocol)
 
     if image_ids is not None:

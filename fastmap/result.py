@@ -17,7 +17,7 @@ from fastmap.match_table import MatchTable
 from fastmap.protocols import describe
 from fastmap.rules import Protocol
 from fastmap.tables import Array, Id
-from fastmap.text import format_table, summary_rows
+from fastmap.text import Row, format_table, summary_rows
 
 JSON_VERSION = 1
 
@@ -153,9 +153,20 @@ class Result:
             }
         )
 
+    def table(self, per_class: bool = False) -> str:
+        """The summary as text, and on request each class's figures."""
+        parts = [describe(self.protocol)]
+        parts.append(format_table(summary_rows(self.protocol, self.figures, self.summary)))
+        if per_class and self.per_class:
+            counts = self.curves.object_counts[headline(self.protocol).area].tolist()
+            classes = zip(self.per_class.items(), counts, strict=True)
+            rows: list[Row] = [(name, count, *row.values()) for (name, row), count in classes]
+            header = ("class", "objects", *next(iter(self.per_class.values())))
+            parts.append(format_table([header, *rows]))
+        return "\n\n".join(parts)
+
     def __str__(self) -> str:
-        rows = summary_rows(self.protocol, self.figures, self.summary)
-        return f"{describe(self.protocol)}\n\n{format_table(rows)}"
+        return self.table()
 
     def __repr__(self) -> str:
         return f"<Result of {describe(self.protocol)}: map={self.map:.4f}>"

@@ -89,9 +89,7 @@ class Protocol:
 
     def replace(self, **rules: Any) -> "Protocol":
         """A copy with some rules changed."""
-        for rule in rules.keys() - RULES:
-            hint = "".join(f"; did you mean {name}?" for name in get_close_matches(rule, RULES, 1))
-            raise InputError(f"{shown(rule)} is not an option{hint}")
+        check_rule_names(rules)
         if "area_ranges" in rules:
             ranges = _named_ranges(rules["area_ranges"])
             has_all = any(name == "all" for name, _, _ in ranges)
@@ -100,6 +98,12 @@ class Protocol:
 
 
 RULES = frozenset(field.name for field in dataclasses.fields(Protocol))
+
+
+def check_rule_names(rules: Mapping[str, Any]) -> None:
+    for rule in rules.keys() - RULES:
+        hint = "".join(f"; did you mean {name}?" for name in get_close_matches(rule, RULES, 1))
+        raise InputError(f"{shown(rule)} is not a known option or rule{hint}")
 
 
 def _numbers(values: Any, rule: str) -> tuple[float, ...]:

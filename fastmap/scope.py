@@ -77,8 +77,8 @@ def _place(records: Records, field: str, axis: Axis, threads: int) -> tuple[Arra
             )
             raise records.error(
                 row,
-                f"{field} {shown(ids.at(row))} is {kinds[0]}, but the ground truth lists {kinds[1]} "
-                f"such as {shown(axis.ids.at(0))}; use one type in both",
+                f"{field} {shown(ids.at(row))} is {kinds[0]}, but the ground truth lists "
+                f"{kinds[1]} such as {shown(axis.ids.at(0))}; use one type in both",
             )
     return positions, strays
 

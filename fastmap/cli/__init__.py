@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fastmap import __version__
+from fastmap.cli.progress import CLEAR_LINE
 from fastmap.errors import InputError, printable
 
 # Only the chosen module is imported, since start-up is most of a small job's time.
@@ -34,7 +35,8 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _tell(kind: str, message: object) -> None:
-    print(f"fastmap: {kind}: {printable(str(message))}", file=sys.stderr)
+    start = CLEAR_LINE if sys.stderr.isatty() else ""
+    print(f"{start}fastmap: {kind}: {printable(str(message))}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,5 +1,7 @@
 """The boxes and areas that records state, checked, and completed from other shapes."""
 
+from typing import Any
+
 import numpy as np
 
 from fastmap.errors import shown
@@ -8,9 +10,8 @@ from fastmap.tables import Array, Records
 from fastmap.threads import run_rows
 
 
-def first_row(flags: Array) -> int | None:
-    row = int(flags.argmax()) if len(flags) else 0
-    return row if len(flags) and flags[row] else None
+def first_row(flags: Any) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
 
 
 def stated_boxes(

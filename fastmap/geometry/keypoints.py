@@ -78,6 +78,6 @@ def pose_shapes(
         partial(_compare, (poses, object_poses, object_boxes, object_areas, variances)),
         needs_overlap=False,
         unlabelled_objects=labelled == 0,
-        empty_detections=~(poses[:, :, 2] > 0).any(1) if protocol.drop_empty_detections else None,
+        empty_detections=poses[:, :, 2].max(1) <= 0 if protocol.drop_empty_detections else None,
         records_per_task=10_000,
     )

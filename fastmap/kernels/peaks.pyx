@@ -15,7 +15,11 @@ cdef extern from *:
     """
     #ifdef _MSC_VER
     #include <intrin.h>
-    static int lowest_bit(unsigned __int64 x) { unsigned long i; _BitScanForward64(&i, x); return i; }
+    static int lowest_bit(unsigned __int64 x) {
+        unsigned long bit;
+        _BitScanForward64(&bit, x);
+        return bit;
+    }
     #else
     #define lowest_bit __builtin_ctzll
     #endif
