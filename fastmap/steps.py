@@ -117,6 +117,8 @@ def average_precision(
     if len(values) != len(flags):
         raise InputError(f"there are {len(flags)} flags, but {len(values)} scores")
     found = np.flatnonzero(flags).astype(np.int32)
+    if (others := found[flags[found] != 1]).size:
+        raise InputError(f"true_positive[{others[0]}] is {flags[others[0]]}, not true or false")
     total = len(found) if object_count is None else object_count
     if not (len(found) <= total <= MOST_RECORDS and total == int(total)):
         raise InputError(
