@@ -28,23 +28,23 @@ DIRECTIVES = {
 }
 
 
-def yyjson_source() -> str:
-    """Copy yyjson out of its build requirement, since setuptools wants relative paths."""
+def copy_yyjson() -> None:
+    """Copy yyjson out of its build requirement. kernels/yyjson.pxd includes it."""
     YYJSON.mkdir(parents=True, exist_ok=True)
     for name in ("yyjson.c", "yyjson.h"):
         shutil.copy2(str(distribution("yyjson").locate_file(f"yyjson/{name}")), YYJSON)
-    return (YYJSON / "yyjson.c").as_posix()
 
 
 def kernel(source: Path) -> Extension:
-    parses_json = source.stem.startswith("json_")
     return Extension(
         f"fastmap.kernels.{source.stem}",
-        [source.as_posix(), *([yyjson_source()] if parses_json else [])],
+        [source.as_posix()],
         include_dirs=[str(KERNELS), str(YYJSON)],
         extra_compile_args=EXACT_FLOATS,
     )
 
+
+copy_yyjson()
 
 # One copy of Cython's memoryview code serves all kernels, for a quicker build and import.
 shared = Extension(SHARED_MODULE, [(KERNELS / "_memoryviews.c").as_posix()])

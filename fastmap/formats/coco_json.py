@@ -101,5 +101,6 @@ class Document:
 
     def _rows(self, start: int, schema: Schema, is_list: bool) -> tuple[Table, int]:
         fault = partial(record_error, self._text.name, schema)
-        reader = ListReader(self._scanner, schema.fields, fault, is_list)
+        is_bulk = schema.noun in ("annotation", "result")
+        reader = ListReader(self._scanner, schema.fields, fault, is_list, is_bulk)
         return reader.table, reader.read(start, self._threads)

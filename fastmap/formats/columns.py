@@ -64,18 +64,26 @@ def read_columns(
     """The columns that `schema` names, in the types of coco_tables.column."""
     names = column_names(columns) or []
     reader = _Reader(columns, source, locate or RecordNames(schema.noun))
+    stand_ins = [field for field in schema.fields if "bbox" in field.unless]
+    needs_boxes = any(field.required for field in stand_ins) and not any(
+        field.key in names for field in stand_ins
+    )
     for field in schema.fields:
-        if any(reader.is_complete(key) for key in field.unless):
-            continue
+        required = (field.required and not field.unless) or (field.key == "bbox" and needs_boxes)
         if field.key in names:
-            reader.read(field, columns[field.key])
+            if not any(_is_complete(reader.found.get(key)) for key in field.unless):
+                reader.read(Field(field.key, field.form, required), columns[field.key])
         elif field.key == "bbox" and (keys := _coordinate_keys(names)):
             reader.read_box(keys)
-        elif field.required and not any(key in reader.found for key in field.unless):
-            key = field.unless[0] if field.unless else field.key
-            also = " (or x, y, width and height)" if key == "bbox" else ""
-            raise InputError(f"{source}: the column {key}{also} is missing from {shown(names)}")
+        elif required:
+            also = " (or x, y, width and height)" if field.key == "bbox" else ""
+            said = f"the column {field.key}{also} is missing from {shown(names)}"
+            raise InputError(f"{source}: {said}")
     return reader.found
+
+
+def _is_complete(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and not np.isnan(column).any()
 
 
 def _coordinate_keys(names: list[Any]) -> tuple[str, ...] | None:
@@ -98,20 +106,8 @@ class _Reader:
         self._columns, self._source, self._locate = columns, source, locate
         self._first: tuple[str, int] | None = None  # The first column's name and length.
 
-    def is_complete(self, key: str) -> bool:
-        values = self.found.get(key)
-        if values is None:
-            return False
-        has_others = any(name in self._names() for name in ("segmentation", "keypoints"))
-        return not (has_others and isinstance(values, np.ndarray) and np.isnan(values).any())
-
-    def _names(self) -> list[Any]:
-        return column_names(self._columns) or []
-
     def read(self, field: Field, values: Any) -> None:
-        column = self._column(field, values)
-        if column is not None:
-            self.found[field.key] = column
+        self.found[field.key] = self._column(field, values)
 
     def read_box(self, keys: tuple[str, ...]) -> None:
         sides = [self._column(Field(key, Form.NUMBER, True), self._columns[key]) for key in keys]
@@ -181,7 +177,6 @@ class _Reader:
         def fault(row: int) -> InputError:
             return self._error(row, problem(field, values[row]))
 
-        field = field._replace(required=field.required and not field.unless, unless=())
         try:
             return read_values(values, field, fault)
         except InputError:

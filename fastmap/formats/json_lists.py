@@ -26,6 +26,7 @@ OVERLAP = 1 << 14  # Read past a range, for the record that straddles its end.
 FIRST_WINDOW = 1 << 15  # Lists that end within this start no thread.
 LONGEST_RECORD = 64 << 20
 MOST_WAITING = 4  # Chunks a thread may be ahead of the table.
+USES_PATTERNS = True  # Tests compare the shortcut in kernels/json_patterns.pxi with the plain way.
 
 
 class Scanned(NamedTuple):
@@ -63,7 +64,7 @@ class Scanner:
             window = np.empty(max(size, WINDOW + OVERLAP) + PADDING, np.uint8).data
         length = self.text.fill(window[:size], start)
         outcome, first, last, detail = read_window(
-            chunk, window, length, stop - start, length < size, is_list, guess
+            chunk, window, length, stop - start, length < size, is_list, guess, USES_PATTERNS
         )
         self._spare_windows.append(window)
         if outcome == Stop.FAULTY:
@@ -113,10 +114,12 @@ class ListReader:
         fields: Sequence[Any],
         fault: Callable[[int, Any, int], InputError],
         is_list: bool,
+        is_bulk: bool,
     ) -> None:
         self.table = Table(fields)
         self._scanner, self._text = scanner, scanner.text
         self._fields, self._fault, self._is_list = fields, fault, is_list
+        self._is_bulk = is_bulk  # Whether the list is likely to take up the rest of the text.
         self._first = self._position = 0  # The first record, and the first not yet in the table.
         self._ended = False
         self._next_range = 0
@@ -188,11 +191,10 @@ class ListReader:
 
     def _join(self, chunk: Chunk, scanned: Scanned) -> None:
         self._ended = scanned.outcome == Stop.ENDED
-        # Guess the final size once a whole window has been seen, so that columns move only once.
-        done = scanned.stop - self._first
-        growth = 1.25 * (self._text.expected_size - self._first) / done
-        is_settled = done >= WINDOW and not self._ended
-        self.table.append(chunk, min(max(growth, 1.25), 4096) if is_settled else 1)
+        growth, done = 2.0, scanned.stop - self._first
+        if self._is_bulk and done >= WINDOW:  # Guess the final size, so that columns move once.
+            growth = 1.25 * min(max(1, (self._text.expected_size - self._first) / done), 4096)
+        self.table.append(chunk, 1 if self._ended else growth)
         self._position = scanned.stop
         if self._fields:  # A skipped list may prove to be part of the first of some JSON Lines.
             self._text.forget(self._position)

@@ -93,7 +93,7 @@ cdef class Table:
         cdef uint8_t[::1] view
         if size <= buffer.capacity:
             return
-        if capacity < HUGE_PAGE // 2:
+        if capacity < HUGE_PAGE:
             view = array = np.empty(capacity, np.uint8)
         else:
             # NumPy asks for huge pages from 4 MB up, and only aligned ones are granted. Pages

@@ -2,9 +2,9 @@
 
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcmp, strspn
+from libc.string cimport memcmp, memset, strspn
 
-from fastmap.kernels cimport nodes, yyjson as yy
+from fastmap.kernels cimport chunks, nodes, yyjson as yy
 
 ctypedef yy.yyjson_val* node_t
 ctypedef yy.yyjson_val* cursor_t
@@ -106,3 +106,12 @@ cdef inline node_t member(node_t node, const char* name, size_t length) noexcept
             found = key + 1
         key = next_item(key + 1)
     return found
+
+
+cdef inline void find_fields(const chunks.Rows* rows, node_t record, node_t* values) noexcept nogil:
+    """Each field's value or NULL. values[MOST_FIELDS] takes those of unknown keys."""
+    cdef node_t key = record + 1
+    memset(values, 0, chunks.MOST_FIELDS * sizeof(node_t))
+    for _ in range(length_of(record)):
+        values[chunks.field_of(rows, key.uni.str, length_of(key))] = key + 1
+        key = next_item(key + 1)

@@ -7,10 +7,11 @@ PADDING: int
 DEEPEST: int
 
 class Stop(IntEnum):
-    PAUSED = 0
-    ENDED = 1
-    BROKEN = 2
-    FAULTY = 3
+    GOING = 0
+    PAUSED = 1
+    ENDED = 2
+    BROKEN = 3
+    FAULTY = 4
 
 def read_window(
     chunk: Chunk,
@@ -20,4 +21,5 @@ def read_window(
     is_last: bool,
     is_list: bool,
     guess: bool,
+    uses_patterns: bool,
 ) -> tuple[int, int, int, Any]: ...

@@ -4,32 +4,38 @@ yyjson parses each record on its own and in place, so its values never leave the
 Only the commas and brackets between records are looked at here.
 """
 
-from libc.stdlib cimport free
-from libc.string cimport memchr, memset
+from libc.stdlib cimport free, malloc
+from libc.string cimport memchr, memcpy, memset
 
 from fastmap.kernels.chunks cimport Chunk
 
 include "json_nodes.pxi"
 include "record_rules.pxi"
+include "json_numbers.pxi"
+include "json_patterns.pxi"
 
 cpdef enum Stop:
+    GOING  # Not stopped.
     PAUSED  # At the start of a record that is past the range, or that the window cuts off.
     ENDED  # Just after the list.
     BROKEN  # At a fault in the JSON.
     FAULTY  # At the start of a record that breaks a rule.
 
 cpdef enum:
-    PADDING = 8  # Spare bytes that a window needs after its text.
+    PADDING = 32  # Spare bytes that a window needs after its text.
     DEEPEST = 200
 
 cdef enum:
     LONGEST_TOKEN = 16  # An error this near a window's end may come from a cut escape or literal.
+    MOST_MISSES = 3  # In a row, before a pattern is dropped.
+    MOST_LESSONS = 6  # Patterns tried in one window.
 
 cdef struct Scan:
     char* text
     size_t length
     bint is_last  # Whether the text ends with this window.
     bint is_list  # Otherwise only white space parts the records.
+    bint uses_patterns
     size_t position
     size_t reached  # How far the parser has gone, changing the text.
     int field
@@ -52,12 +58,6 @@ cdef void keep(void* _block, void* _old) noexcept nogil:
     pass
 
 
-cdef inline size_t skip_space(const char* text, size_t position) noexcept nogil:
-    while text[position] in b" \n\r\t":
-        position += 1
-    return position
-
-
 cdef bint is_too_deep(yy.yyjson_doc* document) noexcept nogil:
     cdef node_t ends[DEEPEST]
     cdef node_t node = document.root
@@ -78,21 +78,6 @@ cdef bint is_too_deep(yy.yyjson_doc* document) noexcept nogil:
     return False
 
 
-cdef inline int store(Rows* rows, node_t record) noexcept nogil:
-    """Return the faulty field, MOST_FIELDS for a record that is no object, or -1."""
-    cdef node_t values[chunks.MOST_FIELDS + 1]
-    cdef node_t key = record + 1
-    if not rows.fields:
-        return -1
-    if kind_of(record) != nodes.OBJECT_NODE:
-        return chunks.MOST_FIELDS
-    memset(values, 0, chunks.MOST_FIELDS * sizeof(node_t))
-    for _ in range(length_of(record)):
-        values[chunks.field_of(rows, key.uni.str, length_of(key))] = key + 1
-        key = next_item(key + 1)
-    return read_record(rows, values, 0)
-
-
 cdef Stop broken(Scan* scan, size_t position, const char* problem) noexcept nogil:
     scan.reached = position
     if not scan.is_last and position + LONGEST_TOKEN >= scan.length:
@@ -101,48 +86,88 @@ cdef Stop broken(Scan* scan, size_t position, const char* problem) noexcept nogi
     return BROKEN
 
 
-cdef Stop read_records(Scan* scan, Rows* rows, size_t stop) noexcept nogil:
+cdef inline size_t next_token(const Scan* scan, size_t position) noexcept nogil:
+    return skip_space(scan.text + position) - scan.text
+
+
+cdef yy.yyjson_doc* parse(Scan* scan, yy.yyjson_read_err* error) noexcept nogil:
+    cdef char* text = scan.text + scan.position
+    cdef size_t length = scan.length - scan.position
+    cdef unsigned int flags = yy.YYJSON_READ_INSITU | yy.YYJSON_READ_STOP_WHEN_DONE
+    if text[0] == b"{":
+        return yy.parse_object(text, length, &scan.allocator, error)
+    # Kept as text, a bare huge number would have its terminator overwrite the next comma.
+    flags |= yy.YYJSON_READ_ALLOW_INF_AND_NAN
+    return yy.yyjson_read_opts(text, length, flags, &scan.allocator, error)
+
+
+cdef Stop read_next(Scan* scan, Rows* rows) noexcept nogil:
+    """Parse and store one record, and step over the separator after it."""
+    cdef node_t values[chunks.MOST_FIELDS + 1]
     cdef yy.yyjson_doc* document
     cdef yy.yyjson_read_err error
     cdef size_t after
-    cdef unsigned int flags
     cdef bint ended = False
-    while scan.position < stop and not ended:
-        flags = yy.YYJSON_READ_INSITU | yy.YYJSON_READ_STOP_WHEN_DONE
-        flags |= yy.YYJSON_READ_ALLOW_INF_AND_NAN
-        if scan.text[scan.position] == b"{":  # A bare huge number would overwrite its comma.
-            flags |= yy.YYJSON_READ_BIGNUM_AS_RAW
-        if scan.position == scan.length:
-            return broken(scan, scan.length, "unexpected end of data")
-        document = yy.yyjson_read_opts(
-            scan.text + scan.position, scan.length - scan.position, flags, &scan.allocator, &error
-        )
-        if not document:
-            rows.out_of_memory = error.code == yy.YYJSON_READ_ERROR_MEMORY_ALLOCATION
-            return broken(scan, scan.position + error.pos, error.msg)
-        if document.val_read > DEEPEST and is_too_deep(document):
-            scan.reached = scan.position + document.dat_read
-            scan.problem = "lists and objects are nested deeper than the limit of 200"
-            return BROKEN
-        after = skip_space(scan.text, scan.position + document.dat_read)
-        if not scan.is_list:
-            ended = scan.is_last and after == scan.length
-        elif scan.text[after] == b",":
-            after = skip_space(scan.text, after + 1)
-        elif scan.text[after] == b"]":
-            after, ended = after + 1, True
-        elif after == scan.length:
-            return broken(scan, after, "unexpected end of data")
-        else:
-            return broken(scan, after, "expected a comma or a closing bracket")
-        scan.reached = after
-        if after == scan.length and not ended:
-            return broken(scan, after, "unexpected end of data")
-        scan.field = store(rows, document.root)
+    if scan.position == scan.length:
+        return broken(scan, scan.length, "unexpected end of data")
+    document = parse(scan, &error)
+    if not document:
+        rows.out_of_memory = error.code == yy.YYJSON_READ_ERROR_MEMORY_ALLOCATION
+        return broken(scan, scan.position + error.pos, error.msg)
+    scan.reached = scan.position + document.dat_read
+    if document.val_read > DEEPEST and is_too_deep(document):
+        scan.problem = "lists and objects are nested deeper than the limit of 200"
+        return BROKEN
+    after = next_token(scan, scan.reached)
+    if not scan.is_list:
+        ended = scan.is_last and after == scan.length
+    elif scan.text[after] == b",":
+        after = next_token(scan, after + 1)
+    elif scan.text[after] == b"]":
+        after, ended = after + 1, True
+    elif after < scan.length:
+        return broken(scan, after, "expected a comma or a closing bracket")
+    if after == scan.length and not ended:
+        return broken(scan, after, "unexpected end of data")
+    if rows.fields:
+        scan.field = chunks.MOST_FIELDS
+        if kind_of(document.root) == nodes.OBJECT_NODE:
+            find_fields(rows, document.root, values)
+            scan.field = read_record(rows, values, 0)
         if scan.field >= 0:
             return FAULTY
-        scan.position = after
-    return ENDED if ended else PAUSED
+    scan.position = after
+    return ENDED if ended else GOING
+
+
+cdef Stop read_records(Scan* scan, Rows* rows, Pattern* pattern, size_t stop) noexcept nogil:
+    cdef const char* after
+    cdef size_t start, kept
+    cdef int misses = 0, lessons = MOST_LESSONS if rows.fields and scan.uses_patterns else 0
+    cdef Stop outcome = GOING
+    pattern.length = 0
+    while scan.position < stop and outcome == GOING:
+        start, kept = scan.position, 0
+        if pattern.length:
+            after = match(pattern, scan.text + start, scan.text + scan.length)
+            if after:
+                scan.reached, misses = after - scan.text, 0
+                scan.field = read_record(rows, pattern.values, 0)
+                if scan.field >= 0:
+                    return FAULTY
+                scan.position = scan.reached
+                continue
+            misses += 1
+            if misses == MOST_MISSES:
+                pattern.length = 0
+        if lessons and not pattern.length:  # Copy the text before the parser changes it.
+            lessons, misses = lessons - 1, 0
+            kept = min(<size_t>LONGEST_PATTERN, scan.length - start)
+            memcpy(pattern.text, scan.text + start, kept)
+        outcome = read_next(scan, rows)
+        if outcome == GOING and scan.position - start <= kept:
+            learn(pattern, rows, scan.position - start)
+    return PAUSED if outcome == GOING else outcome
 
 
 cdef size_t guess_start(const Scan* scan, size_t position, size_t stop) noexcept nogil:
@@ -152,11 +177,11 @@ cdef size_t guess_start(const Scan* scan, size_t position, size_t stop) noexcept
         brace = <const char*>memchr(scan.text + position, b"}", stop - position)
         if not brace:
             break
-        position = skip_space(scan.text, brace - scan.text + 1)
+        position = next_token(scan, brace - scan.text + 1)
         if scan.is_list:
             if scan.text[position] != b",":
                 continue
-            position = skip_space(scan.text, position + 1)
+            position = next_token(scan, position + 1)
         if scan.text[position] == b"{":
             return min(position, stop)
     return stop
@@ -164,7 +189,7 @@ cdef size_t guess_start(const Scan* scan, size_t position, size_t stop) noexcept
 
 def read_window(
     Chunk chunk not None, uint8_t[::1] window, size_t length, size_t stop,
-    bint is_last, bint is_list, bint guess,
+    bint is_last, bint is_list, bint guess, bint uses_patterns,
 ):
     """Refill `chunk` with the records that start in window[:stop]. The window is overwritten.
 
@@ -173,13 +198,18 @@ def read_window(
     """
     cdef Buffer block = Buffer(NULL, 0, 0)
     cdef Scan scan
+    cdef Pattern* pattern
     cdef Stop outcome
     cdef size_t start = 0
     if length + PADDING > <size_t>window.shape[0]:
         raise ValueError("the window lacks its padding")
     scan.text, scan.length, scan.reached = <char*>&window[0], length, 0
-    scan.is_last, scan.is_list = is_last, is_list
+    scan.is_last, scan.is_list, scan.uses_patterns = is_last, is_list, uses_patterns
     scan.allocator = yy.yyjson_alc(reuse, enlarge, keep, &block)
+    pattern = <Pattern*>malloc(sizeof(Pattern))
+    if not pattern:
+        raise MemoryError
+    pattern.document = NULL
     with nogil:
         memset(scan.text + length, 0, PADDING)
         if guess:
@@ -188,11 +218,13 @@ def read_window(
         while True:
             chunks.clear(&chunk.rows)
             scan.position = start
-            outcome = read_records(&scan, &chunk.rows, stop)
+            outcome = read_records(&scan, &chunk.rows, pattern, stop)
             if not guess or chunk.rows.count or outcome == PAUSED or outcome == ENDED:
                 break
             # That was inside a string or a record. Try again where the text is still whole.
             start = guess_start(&scan, max(start, scan.reached) + LONGEST_TOKEN, stop)
+        yy.yyjson_doc_free(pattern.document)
+        free(pattern)
         free(block.data)
     if chunk.rows.out_of_memory:
         raise MemoryError
