@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import generators, harness, inputs, report, workloads
+from benchmarks import generators, harness, inputs, report, tools, workloads
 from benchmarks.__main__ import main
 from fastmap import reference
 from tests.support import require
@@ -101,3 +101,17 @@ def test_the_benchmark_times_a_users_own_files(tmp_path):
     assert [each["agrees"] for each in saved] == [True, True]
     assert "| pycocotools" in (tmp_path / "markdown.md").read_text()
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("interface", ["files", "arrays", "dicts", "command"])
+def test_fastmap_gives_the_references_summary_through_each_interface(
+    tmp_path, monkeypatch, interface
+):
+    files = tmp_path / "gt.json", tmp_path / "dt.json"
+    workloads.Workload(lambda: generators.boxes(images=3, classes=3)).write(*files)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    options = {"iou_thresholds": [0.25, 0.5], "max_detections": [1, 10, 50]}
+    job = {"interface": interface, "truth": files[0], "results": files[1], "string_ids": False}
+    *_, summary = harness.run_fresh(tools.contender, ["fastmap", job | {"options": options}], 60)
+    expected = reference.coco(*(json.loads(path.read_text()) for path in files), **options).summary
+    assert report.difference(summary, list(expected.values())) <= report.TOLERANCE

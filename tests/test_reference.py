@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from fastmap import reference
+from fastmap import evaluate, reference
 from fastmap.reference import geometry
 from tests.support import ROOT, require, shared
 
@@ -103,7 +103,7 @@ def test_coco_equals_pycocotools(seed, iou_type):
         ("bbox", {"iou_thresholds": [0, 0.25, 1]}, {"iouThrs": [0, 0.25, 1]}),
         ("bbox", {"recall_thresholds": [0, 0.5, 1]}, {"recThrs": [0, 0.5, 1]}),
         ("bbox", {"max_detections": [2, 5]}, {"maxDets": [2, 5]}),
-        ("bbox", {"image_ids": [12, 3], "class_ids": [5]}, {"imgIds": [12, 3], "catIds": [5]}),
+        ("bbox", {"image_ids": [12, 3], "category_ids": [5]}, {"imgIds": [12, 3], "catIds": [5]}),
         ("bbox", {"class_agnostic": True}, {"useCats": 0}),
         (
             "bbox",
@@ -142,6 +142,21 @@ def test_coco_gives_the_published_figures(iou_type, truth, results, published):
     both = (json.loads(each.read_text()) for each in (path, path.with_stem(results)))
     ours = reference.coco(*both, iou_type=iou_type)
     assert ours.summary["AP"] == pytest.approx(published, abs=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"max_detections": [2, 5]}, {"area_ranges": {"all": (0, 1e10), "mid": (512, 1536)}}],
+)
+def test_coco_summary_has_the_engines_names_and_figures(iou_type, options):
+    both = awkward(7, iou_type)
+    ours, engine = (
+        f(*both, iou_type=iou_type, **options).summary for f in (reference.coco, evaluate)
+    )
+    assert list(ours) == list(engine)
+    assert ours == pytest.approx(engine, abs=1e-14, nan_ok=True)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -222,6 +237,6 @@ def test_voc07_recall_thresholds_follow_the_devkit_or_its_ports(voc100, python_p
     assert reference.mean_ap(per_class) == pytest.approx(expected, abs=5e-6)
 
 
-def test_the_reference_loads_neither_numpy_nor_the_kernels():
-    script = "import sys, fastmap.reference; print({'numpy', 'fastmap.kernels'} & set(sys.modules))"
+def test_the_reference_loads_neither_numpy_nor_the_engine():
+    script = "import sys, fastmap.reference; print({'numpy', 'fastmap.api'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b"set()"

@@ -61,7 +61,7 @@ def coco(
     area_ranges: Mapping[str, Numbers] | None = None,
     keypoint_sigmas: Numbers = PERSON_SIGMAS,
     image_ids: Iterable[Any] | None = None,
-    class_ids: Iterable[Any] | None = None,
+    category_ids: Iterable[Any] | None = None,
     class_agnostic: bool = False,
 ) -> CocoCurves:
     """Evaluate boxes, masks or keypoints. The first area range is the one for headline figures."""
@@ -71,7 +71,7 @@ def coco(
     images = {image["id"]: image for image in ground_truth["images"]}
     chosen_images = sorted(set(images if image_ids is None else image_ids))
     classes = sorted(c["id"] for c in ground_truth["categories"])
-    classes = classes if class_ids is None else list(class_ids)
+    classes = classes if category_ids is None else list(category_ids)
 
     objects, found = defaultdict(list), defaultdict(list)
     for record in ground_truth["annotations"]:
