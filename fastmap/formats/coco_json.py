@@ -27,6 +27,7 @@ class Document:
             raise InputError(f"{text.name}: JSON must be saved as UTF-8, not UTF-16 or UTF-32")
         self._opening, self._start = self._scanner.token(3 * head.startswith(codecs.BOM_UTF8))
         self.keys: list[str] = []  # Of the top-level object, as far as it has been read.
+        self.spans: dict[str, slice] = {}  # The bytes of each of its lists.
 
     def lists(self, schemas: dict[str, Schema]) -> Lists | None:
         """The named lists of a top-level object, or None if the text is just records."""
@@ -48,7 +49,9 @@ class Document:
                 return None  # This object is the first of some JSON Lines.
             token, position = self._scanner.token(position)
             if token == b"[":
-                table, position = self._list(position, schemas.get(key, SKIPPED))
+                start = position
+                table, position = self._list(start, schemas.get(key, SKIPPED))
+                self.spans[key] = slice(start, position)
                 if key in schemas:
                     lists[key] = coco_tables.columns(table, schemas[key])
             else:
