@@ -137,6 +137,7 @@ def test_an_area_past_32_bits_is_exact():
         ("encode", [np.zeros((1, 2**20 + 1), bool)], "each side"),
         ("iou", [[SMALL], [SMALL], []], "iscrowd"),
         ("iou", [[SMALL], [[1, 2, 3, 4]], [0]], "both be masks"),
+        ("iou", [SMALL, [SMALL], [0]], "rows of x, y"),
         ("iou", [[[1, 2, 3]], [[1, 2, 3, 4]], [0]], "rows of x, y"),
         ("iou", [[[1, 2, 3, np.nan]], [[1, 2, 3, 4]], [0]], "finite"),
         ("iou", [np.ones((2**16, 4)), np.ones((2**16, 4)), np.zeros(2**16)], "limit"),

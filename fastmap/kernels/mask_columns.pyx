@@ -13,7 +13,8 @@ from fastmap.kernels.boxes cimport Box, intersection
 from fastmap.kernels.mask_overlap cimport corners, iou_given, shared_area
 from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
-    LONGEST_SIDE, Extent, Mask, MaskPool, extent_of, pixel_t, read_lengths, release, set_size,
+    LONGEST_SIDE, Extent, Mask, MaskPool, area_of, extent_of, pixel_t, read_lengths, release,
+    set_size,
 )
 from fastmap.kernels.mask_strings cimport measure_text, read_text
 from fastmap.kernels.types cimport flag_t, index_t, larger, offset_t, smaller
@@ -177,7 +178,7 @@ cdef inline int load_once(MaskColumns columns, index_t row, Mask* mask, Box* box
     if not mask.count:
         columns.load(row, mask)
         if isnan(box.area):
-            box[0] = corners(extent_of(mask))
+            box.area = area_of(mask)
     return 0
 
 

@@ -14,7 +14,6 @@ from fastmap.kernels.mask_overlap cimport corners, iou_given, shared_area
 from fastmap.kernels.mask_runs cimport Extent, Mask, MaskPool, extent_of
 
 cdef object empty = np.empty, contiguous = np.ascontiguousarray, FLOAT64 = np.dtype(np.float64)
-cdef object ndarray = np.ndarray
 
 
 cpdef box_array(boxes):
@@ -51,7 +50,7 @@ cdef class Side:
     cdef int read(self, shapes) except -1:
         cdef Py_ssize_t i
         cdef const double* box = NULL
-        if type(shapes) is not ndarray and isinstance(shapes[0], dict):
+        if isinstance(shapes, (list, tuple)) and isinstance(shapes[0], dict):
             self.pool = read_all(shapes, False)
             self.masks, self.count = self.pool.masks, self.pool.count - 1
         else:

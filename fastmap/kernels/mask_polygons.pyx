@@ -91,12 +91,13 @@ cdef inline void cross_columns(
     cdef bint steep = max(y1 - y0, y0 - y1) > max(x1 - x0, x0 - x1)
     if y0 > y1 if steep else x0 > x1:
         x0, y0, x1, y1 = x1, y1, x0, y0
-    cdef double rise = <double>(y1 - y0) / (x1 - x0), lean, beyond
+    cdef double rise = <double>(y1 - y0) / (x1 - x0), along, lean, beyond
     if not steep:
         # Of the steps on either side of the middle, the one with the smaller y counts.
+        along = FINE * first + MIDDLE - x0 + (y1 < y0)
         for column in range(first, stop):
-            step = FINE * column + MIDDLE - x0 + (y1 < y0)
-            step = <pixel_t>(y0 + rise * step + 0.5)
+            step = <pixel_t>(y0 + rise * along + 0.5)
+            along += FINE
             ends[places[column - left]] = column * height + middles_before(step, height)
             places[column - left] += 1
         return
@@ -118,9 +119,7 @@ cdef int compare(const void* a, const void* b) noexcept nogil:
 cdef inline void sort_column(pixel_t* ends, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef pixel_t end
-    if count == 2:
-        ends[0], ends[1] = min(ends[0], ends[1]), max(ends[0], ends[1])
-    elif count > FEW:
+    if count > FEW:
         qsort(ends, count, sizeof(pixel_t), compare)
     else:
         for i in range(1, count):
@@ -129,6 +128,26 @@ cdef inline void sort_column(pixel_t* ends, Py_ssize_t count) noexcept nogil:
                 ends[j] = ends[j - 1]
                 j -= 1
             ends[j] = end
+
+
+cdef inline void join_columns(Mask* mask, const pixel_t* stops, pixel_t columns) noexcept nogil:
+    """Turn each column's crossings, which come in pairs, into the mask's runs, in place."""
+    cdef pixel_t* ends = mask.ends
+    cdef pixel_t column, place = 0, count = 0, start, stop, last_stop = -1
+    for column in range(columns):
+        if stops[column] - place > 2:
+            sort_column(ends + place, stops[column] - place)
+        while place < stops[column]:
+            start, stop = min(ends[place], ends[place + 1]), max(ends[place], ends[place + 1])
+            place += 2
+            if start == stop:
+                continue
+            if start != last_stop:  # Otherwise the last run carries on.
+                ends[count] = start
+                count += 2
+            ends[count - 1] = last_stop = stop
+    ends[count] = mask.height * mask.width
+    mask.count = count + (last_stop != ends[count])
 
 
 cdef int draw_part(const double* xy, Py_ssize_t points, Mask* mask) except -1 nogil:
@@ -165,24 +184,7 @@ cdef int draw_part(const double* xy, Py_ssize_t points, Mask* mask) except -1 no
             on_grid(xy[2 * i]), on_grid(xy[2 * i + 1]), mask, left, places,
         )
         last = i
-    place = 0
-    for column in range(columns):
-        sort_column(ends + place, places[column] - place)
-        place = places[column]
-
-    # Two changes at one position cancel.
-    cdef Py_ssize_t count = 0
-    i = 0
-    ends[total] = -1
-    while i < total:
-        if ends[i] == ends[i + 1]:
-            i += 2
-        else:
-            ends[count] = ends[i]
-            count += 1
-            i += 1
-    ends[count] = mask.height * mask.width
-    mask.count = count + (count == 0 or ends[count - 1] != ends[count])
+    join_columns(mask, places, columns)
     return 0
 
 
