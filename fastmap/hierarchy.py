@@ -45,7 +45,7 @@ def expand_hierarchy(truth: GroundTruth) -> GroundTruth:
     rows, category_ids = _spread(truth.objects.category_ids, upwards, listed)
     return replace(
         truth,
-        objects=replace(truth.objects.take(rows), category_ids=category_ids),
+        objects=replace(truth.objects.take(rows), category_ids=category_ids, origins=rows),
         present=spread(truth.present, upwards),
         absent=spread(truth.absent, [(parent, child) for child, parent in upwards]),
     )

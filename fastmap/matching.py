@@ -1,5 +1,6 @@
 """Builds the match table, a run of images at a time: order, find pairs, match."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,37 @@ def _overlapping(finder: PairFinder, columns: tuple[Array, ...], floor: float) -
         room = count
 
 
+def similar_pairs(
+    detections: tuple[Array, Array, Array],
+    objects: Objects,
+    crowd: Array,
+    shapes: Shapes,
+    category_count: int,
+    floor: float,
+    protocol: Protocol,
+) -> Pairs:
+    """The pairs of one image and class that reach the floor, in a run of images.
+
+    `detections` holds starts, rows and classes. Only the starts are cut to the run, on both sides.
+    """
+    finder = PairFinder(
+        objects.starts,
+        objects.rows,
+        objects.categories,
+        crowd,
+        shapes.object_boxes,
+        category_count,
+        float(protocol.inclusive_corners),
+    )
+    pairs = _overlapping(finder, (*detections, shapes.detection_boxes), shapes.box_floor(floor))
+    if shapes.compare is None:
+        return pairs
+    rows = detections[1][pairs.detections], objects.rows[pairs.objects]
+    values = shapes.compare(*rows, crowd[pairs.objects], floor)
+    close = values >= floor
+    return Pairs(pairs.detections[close], pairs.objects[close], values[close])
+
+
 def match_images(
     detections: Detections,
     objects: Objects,
@@ -99,26 +131,11 @@ def match_images(
             bands,
             ranks,
         )
-        finder = PairFinder(
-            objects.starts[bounds],
-            objects.rows,
-            objects.categories,
-            crowd,
-            shapes.object_boxes,
-            category_count,
-            float(protocol.inclusive_corners),
+        own_objects = replace(objects, starts=objects.starts[bounds])
+        columns = (starts[bounds], rows, categories)
+        pairs = similar_pairs(
+            columns, own_objects, crowd, shapes, category_count, lanes.floor, protocol
         )
-        columns = (starts[bounds], rows, categories, shapes.detection_boxes)
-        pairs = _overlapping(finder, columns, shapes.box_floor(lanes.floor))
-        if shapes.compare is not None:
-            values = shapes.compare(
-                rows[pairs.detections],
-                objects.rows[pairs.objects],
-                crowd[pairs.objects],
-                lanes.floor,
-            )
-            close = values >= lanes.floor
-            pairs = Pairs(pairs.detections[close], pairs.objects[close], values[close])
         return match_candidates(pairs, scores, objects, lanes, protocol)
 
     runs = even_groups(starts + objects.starts, shapes.records_per_task)

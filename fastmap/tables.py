@@ -92,6 +92,7 @@ class Records:
     masks: Masks | None = None
     keypoints: Array | None = None  # float64 (rows, keypoints, 3), contiguous.
     keypoint_counts: Array | None = None  # float64 `num_keypoints`; NaN where a record has none.
+    origins: Array | None = None  # Each row's place in the input, where rows have been copied.
     # Names a row in messages, such as "annotation 4 (id 7005)" or "dog.txt, line 3".
     locate: Callable[[int], str] | None = field(default=None, compare=False)
 
