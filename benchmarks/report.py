@@ -69,6 +69,7 @@ def section(race: Race) -> str:
     verdicts = {
         tool: "agrees" if gap <= TOLERANCE else f"OFF BY {gap:.2g}"
         for tool, gap in race.differences().items()
+        if len(race.finishers) > 1
     }
     body = [[*row, verdicts.get(row[0], "")] for row in rows(race.figures)]
     notes = [f"- {tool}: {own.failure}" for tool, own in race.figures.items() if own.failure]
