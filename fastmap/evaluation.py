@@ -34,7 +34,7 @@ class Evaluation:
     notes: list[str]  # Likely slips in the input, for the front end to warn about.
 
 
-def _checked_scores(detections: Records, threads: int) -> Array:
+def checked_scores(detections: Records, threads: int) -> Array:
     scores = detections.scores
     if scores is None:
         if len(detections):
@@ -70,7 +70,7 @@ def match_inputs(
             raise InputError(f"{records.source} has over {MOST_RECORDS:,} records, the limit")
     notes: list[str] = []
     scope = place_inputs(ground_truth, detections, threads, notes)
-    scores = _checked_scores(detections, threads)
+    scores = checked_scores(detections, threads)
     shapes = measure_shapes(ground_truth, detections, scope, protocol, threads, notes)
     if protocol.inclusive_corners and looks_normalised(shapes.object_boxes):
         raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastmap.rules import Protocol
 
 _SIZE_LETTERS = {"small": "s", "medium": "m", "large": "l"}
-_THRESHOLD_TOLERANCE = 1e-6  # Thresholds often arrive through float32.
+THRESHOLD_TOLERANCE = 1e-6  # Thresholds often arrive through float32.
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Figure:
         if self.threshold is None:
             return slice(None)
         gaps = (abs(threshold - self.threshold) for threshold in protocol.iou_thresholds)
-        return [row for row, gap in enumerate(gaps) if gap < _THRESHOLD_TOLERANCE]
+        return [row for row, gap in enumerate(gaps) if gap < THRESHOLD_TOLERANCE]
 
 
 def headline(protocol: Protocol, threshold: float | None = None, measure: str = "AP") -> Figure:
