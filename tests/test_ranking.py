@@ -94,6 +94,12 @@ def test_shuffled_columns_agree_with_a_full_sort(seed, monkeypatch):
         assert list(values.values()) == pytest.approx(plain(qrels[query], run[query], *rules))
 
 
+def test_queries_come_in_byte_order():
+    names = sorted({name for group in random_case(3)[1].values() for name in group} | {""})
+    qrels = {name: {"a": 1} for name in random.Random(0).sample(names, len(names))}
+    assert evaluate(qrels | {"without judgments": {}}, qrels).queries == names
+
+
 def test_scores_tie_as_float32_only_on_request():
     qrels, run = {"q": {"a": 1}}, {"q": {"a": 1 + 1e-9, "b": 1.0}}
     assert evaluate(qrels, run).map == 1
@@ -137,6 +143,9 @@ def test_every_form_of_input_gives_the_same_result():
         yield pandas.DataFrame(table).to_records()
         yield pyarrow.table(table)
         yield pyarrow.concat_tables([pyarrow.table(table)[2:], pyarrow.table(table)[:2]])
+        yield pyarrow.concat_tables([pyarrow.table(table)] * 2).combine_chunks()[
+            len(table["qid"]) :
+        ]
         yield map(Row, *columns(nested))
 
     for qrels, run in zip(forms(QRELS), forms(RUN), strict=True):

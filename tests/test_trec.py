@@ -13,7 +13,7 @@ from fastmap.formats import trec
 from fastmap.ranking import evaluate
 
 RUN = b"q1 Q0 a 1 2.5 tag\nq1 Q0 b#1 2 1e-3 tag\nq2 Q0 a 1 -7 tag\n"
-ROWS = [(b"q1", b"a", 2.5), (b"q1", b"b#1", 0.001), (b"q2", b"a", -7.0)]
+ROWS = [("q1", "a", 2.5), ("q1", "b#1", 0.001), ("q2", "a", -7.0)]
 MARK = b"\xef\xbb\xbf"
 
 
@@ -27,11 +27,10 @@ def saved(tmp_path):
 
 
 def rows(listing):
-    names = list(listing.queries)
-    codes = np.repeat(listing.codes, np.diff(listing.bounds))
+    stretches = np.repeat(range(len(listing.bounds) - 1), np.diff(listing.bounds))
     return [
-        (names[code], listing.text[listing.ends[row] : listing.ends[row + 1]].tobytes(), value)
-        for row, (code, value) in enumerate(zip(codes, listing.values.tolist(), strict=True))
+        (listing.queries.at(stretch), listing.documents.at(row), listing.values[row])
+        for row, stretch in enumerate(stretches)
     ]
 
 
@@ -107,7 +106,8 @@ def plain_reading(data, kind):
             return number
         if math.isnan(value):
             return number
-        found.append(((fields[0], fields[2], value), f"line {number}"))
+        query, document = (field.decode(errors="surrogateescape") for field in fields[0:3:2])
+        found.append(((query, document, value), f"line {number}"))
     return found
 
 

@@ -11,13 +11,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, SupportsInt
+from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 
 from fastmap.errors import InputError, shown
 from fastmap.formats.sources import Text, open_text
-from fastmap.kernels.id_texts import number_ids
 from fastmap.kernels.trec_lines import split_lines
 from fastmap.tables import MOST_RECORDS, Array
 from fastmap.threads import run_tasks
@@ -30,6 +29,16 @@ BLOCK_BYTES = 1 << 20  # Also the longest line.
 SPARE = 8  # Kernels read text a word at a time.
 
 
+class Texts(NamedTuple):
+    """A column of ids. Id i is text[ends[i]:ends[i + 1]]."""
+
+    text: Array  # uint8, with SPARE bytes after the last id.
+    ends: Array  # int64
+
+    def at(self, row: int) -> str:
+        return _as_text(self.text[self.ends[row] : self.ends[row + 1]].tobytes())
+
+
 @dataclass(frozen=True)
 class Listing:
     """Judgments or a run: (query, document, value) rows in input order.
@@ -38,23 +47,18 @@ class Listing:
     """
 
     source: str  # The file's path, or the argument's name, for messages.
-    queries: dict[bytes, int]  # Each query's code, counting up from 0.
-    codes: Array  # int32: each stretch's query.
+    queries: Texts  # One for each stretch.
     bounds: Array  # int32 (stretches + 1,): stretch s is rows bounds[s] to bounds[s + 1].
-    text: Array  # uint8: the document ids, then SPARE bytes.
-    ends: Array  # int64 (rows + 1,): row r's id is text[ends[r]:ends[r + 1]].
+    documents: Texts
     values: Array  # float64: judgments or scores.
     locate: Callable[[int], str]  # Names a row in messages, such as "line 7".
     tag: str | None = None  # A run file's name for itself.
-
-    def document(self, row: int) -> str:
-        return as_text(self.text[self.ends[row] : self.ends[row + 1]].tobytes())
 
     def error(self, row: SupportsInt, problem: str) -> InputError:
         return InputError(f"{self.source}: {self.locate(int(row))}: {problem}")
 
 
-def as_text(name: bytes) -> str:
+def _as_text(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
 
 
@@ -136,16 +140,28 @@ class _Column:
         return self.array[: self.length]
 
 
+class _TextColumn:
+    def __init__(self) -> None:
+        self.text, self.ends = _Column(np.uint8), _Column(np.int64)
+        self.ends.extend([0])
+
+    def extend(self, text: Array, ends: Array, growth: float) -> None:
+        self.ends.extend(ends[1:], growth, self.text.length)
+        self.text.extend(text, growth)
+
+    def filled(self) -> Texts:
+        self.text.extend([0] * SPARE)
+        return Texts(self.text.filled(), self.ends.filled())
+
+
 class _Builder:
     """Joins the blocks of one file, in order."""
 
     def __init__(self, source: str, kind: str, size: int) -> None:
         self.source, self.kind, self.size = source, kind, size
         self.blocks = self.lines = self.bytes = 0
-        self.queries: dict[bytes, int] = {}
-        self.codes, self.bounds = _Column(np.int32), _Column(np.int32)
-        self.text, self.ends, self.values = _Column(np.uint8), _Column(np.int64), _Column(float)
-        self.ends.extend([0])
+        self.queries, self.bounds = _TextColumn(), _Column(np.int32)
+        self.documents, self.values = _TextColumn(), _Column(np.float64)
         # From each of these rows on, lines and rows advance together.
         self.known_rows, self.known_lines = _Column(np.int32), _Column(np.int32)
         self.last_block = bytearray(), 0
@@ -154,7 +170,14 @@ class _Builder:
         if isinstance(parts, int):
             problem = _what_is_wrong(block[0].splitlines()[parts], self.kind)
             raise InputError(f"{self.source}: line {self.lines + parts + 1}: {problem}")
-        lines, (text, ends), values, (names, name_ends), changes, (rows_after, lines_after) = parts
+        (
+            lines,
+            (text, ends),
+            values,
+            (query_text, query_ends),
+            changes,
+            (rows_after, lines_after),
+        ) = parts
         if self.lines + lines > MOST_RECORDS:
             raise InputError(f"{self.source}: more lines than the limit of {MOST_RECORDS:,}")
         self.bytes += block[1]
@@ -162,10 +185,9 @@ class _Builder:
         rows = self.values.length
         self.known_rows.extend(np.append(0, rows_after), 2, rows)
         self.known_lines.extend(np.append(0, lines_after), 2, self.lines + 1)
-        self.codes.extend(number_ids(names, name_ends, self.queries), growth)
+        self.queries.extend(query_text, query_ends, growth)
         self.bounds.extend(changes, growth, rows)
-        self.ends.extend(ends[1:], growth, self.text.length)
-        self.text.extend(text, growth)
+        self.documents.extend(text, ends, growth)
         self.values.extend(values, growth)
         if len(values):
             self.last_block = block
@@ -174,17 +196,21 @@ class _Builder:
 
     def finish(self) -> Listing:
         self.bounds.extend([self.values.length])
-        self.text.extend([0] * SPARE)
         rows, lines = self.known_rows.filled(), self.known_lines.filled()
 
         def locate(row: int) -> str:
             known = bisect_right(rows, row) - 1
             return f"line {lines[known] + row - rows[known]}"
 
-        columns = self.codes, self.bounds, self.text, self.ends, self.values
-        codes, bounds, text, ends, values = (column.filled() for column in columns)
-        tag = _last_tag(*self.last_block) if self.kind == "run" else None
-        return Listing(self.source, self.queries, codes, bounds, text, ends, values, locate, tag)
+        return Listing(
+            self.source,
+            self.queries.filled(),
+            self.bounds.filled(),
+            self.documents.filled(),
+            self.values.filled(),
+            locate,
+            _last_tag(*self.last_block) if self.kind == "run" else None,
+        )
 
 
 def _fields(line: bytes | bytearray) -> list[bytes]:
@@ -194,20 +220,20 @@ def _fields(line: bytes | bytearray) -> list[bytes]:
 def _last_tag(buffer: bytearray, size: int) -> str | None:
     for line in reversed(buffer[:size].splitlines()):
         if (fields := _fields(line)) and not fields[0].startswith(b"#"):
-            return as_text(fields[5])
+            return _as_text(fields[5])
     return None
 
 
 def _what_is_wrong(line: bytearray, kind: str) -> str:
     """Explain a line that the kernel refused."""
     fields, names = _fields(line), FIELDS[kind]
-    found = shown(as_text(b" ".join(fields)))
+    found = shown(_as_text(b" ".join(fields)))
     if re.search(rb"[\x00-\x08\x0e-\x1f]", line):
         return f"{found} has a control character. Is the file UTF-16, or not text? Save it as UTF-8"
     layout = f"a {kind} line has {len(names)}: {' '.join(names)}"
     position = 3 if kind == "qrels" else 4
     if len(fields) == len(names) or (kind == "run" and len(fields) > 6 and fields[3].isdigit()):
-        problem = f"the {names[position]} {shown(as_text(fields[position]))} is not a number"
+        problem = f"the {names[position]} {shown(_as_text(fields[position]))} is not a number"
         if re.fullmatch(rb"[-+]?\d+,\d+", fields[position]):
             return f"{problem}. Use a decimal point"
         return problem if b"nan" in fields[position].lower() else f"{problem}. {_HEADING}"

@@ -1,13 +1,13 @@
 """Turns query and document ids into flat text: id i is text[ends[i]:ends[i + 1]]."""
 
+from cpython.long cimport PyLong_AsDouble
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 import numpy as np
 
-from fastmap.kernels.types cimport index_t, offset_t
-from fastmap.kernels.words cimport same_text
+from fastmap.kernels.types cimport offset_t
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object)
@@ -109,12 +109,22 @@ cdef class Writer:
                 ends[i + 1] = write_integer(numbers[i], text, ends[i])
         self.count += numbers.shape[0]
 
-    def add_entries(self, dict entries not None):
-        """Add each key as an id, with its value."""
-        for name, value in entries.items():
-            self.check_capacity(1)
-            self.values[self.count] = value
-            self.add(name)
+    def add_entries(self, list groups not None):
+        """Add each key of each dict as an id, with its value."""
+        cdef dict group
+        cdef list names, values
+        cdef Py_ssize_t i
+        for group in groups:
+            # Listing them first lets the waits for objects scattered in memory overlap.
+            names, values = list(group), list(group.values())
+            self.check_capacity(len(names))
+            for i in range(min(len(names), len(values))):
+                value = values[i]
+                if type(value) is int:
+                    self.values[self.count] = PyLong_AsDouble(value)
+                else:
+                    self.values[self.count] = value
+                self.add(names[i])
 
     def finish(self):
         """The text, the ends and the values."""
@@ -123,23 +133,3 @@ cdef class Writer:
             np.asarray(self.ends)[:self.count + 1],
             np.asarray(self.values)[:self.count],
         )
-
-
-def number_ids(const uint8_t[::1] text, const offset_t[::1] ends, dict known not None):
-    """Each id's number in `known`, which gains the new ones."""
-    cdef Py_ssize_t i, length
-    all_codes = np.empty(ends.shape[0] - 1, np.int32)
-    cdef index_t[::1] codes = all_codes
-    for i in range(codes.shape[0]):
-        length = ends[i + 1] - ends[i]
-        if i and length == ends[i] - ends[i - 1] and (
-            same_text(&text[ends[i - 1]], &text[ends[i]], length)
-        ):
-            codes[i] = codes[i - 1]
-            continue
-        name = (<const char*>&text[ends[i]])[:length]
-        code = known.get(name)
-        if code is None:
-            code = known[name] = len(known)
-        codes[i] = code
-    return all_codes

@@ -2,8 +2,15 @@ from fastmap.tables import Array
 
 class Grouped:
     def __init__(
-        self, text: Array, ends: Array, values: Array, bounds: Array, stretches: Array, spans: Array
+        self,
+        text: Array,
+        ends: Array,
+        values: Array,
+        bounds: Array,
+        stretches: Array,
+        starts: Array,
     ) -> None: ...
+    def sizes(self) -> Array: ...
 
 def score_queries(
     qrels: Grouped,

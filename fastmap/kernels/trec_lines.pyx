@@ -182,7 +182,7 @@ def split_lines(const uint8_t[::1] block, Py_ssize_t size, int fields):
         lines,
         (all_texts[0, :ends[0, rows]], all_ends[0, :rows + 1]),
         all_values[:rows],
-        (all_texts[1], all_ends[1, :changes + 1]),
+        (all_texts[1, :ends[1, changes]], all_ends[1, :changes + 1]),
         all_notes[CHANGE_ROW, :changes],
         all_notes[SKIP_ROW:SKIP_LINE + 1, :skips],
     )

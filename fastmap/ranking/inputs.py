@@ -1,21 +1,23 @@
 """Turns files, nested dicts and columns into listings. Ids become text, as in a file."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
 
 from fastmap.errors import InputError, shown
 from fastmap.formats import trec
-from fastmap.formats.trec import Listing
-from fastmap.kernels.id_texts import Writer, id_text, number_ids
-from fastmap.tables import MOST_RECORDS, Array, offsets
+from fastmap.formats.trec import SPARE, Listing, Texts
+from fastmap.kernels.id_texts import Writer, id_text
+from fastmap.tables import MOST_RECORDS, offsets
 from fastmap.tallies import as_array
 from fastmap.threads import run_tasks
 
-LONGEST_ID = 1 << 16  # Breaking a tie recurses once for every seven bytes.
+LONGEST_ID = 1 << 16  # Sorting ids recurses once for every seven bytes.
+IDS_AT_ONCE = 1 << 14  # An array becomes Python objects a piece at a time.
 VALUE_NAMES = {"qrels": "judgment", "run": "score"}
 
 # The names in ir_datasets, PyTerrier, ranx and BEIR. The first that is present is used.
@@ -42,6 +44,15 @@ def _is_nested(given: Mapping[Any, Any]) -> bool:
 
 
 def _check(listing: Listing, kind: str) -> None:
+    for what, (_, ends) in (("query", listing.queries), ("document", listing.documents)):
+        # Most columns are cleared by the length of every 64 ids together.
+        if ends[-1] > LONGEST_ID and np.diff(ends[::64], append=ends[-1]).max() > LONGEST_ID:
+            longest = np.diff(ends).max()
+            if longest > LONGEST_ID:
+                raise InputError(
+                    f"{listing.source}: a {what} id of {longest:,} bytes is longer than the limit "
+                    f"of {LONGEST_ID:,}"
+                )
     values = listing.values
     if not len(values):
         return
@@ -53,12 +64,6 @@ def _check(listing: Listing, kind: str) -> None:
             f"the judgment {shown(values[wrong.argmax()])} is not a whole number. "
             "Are the arguments swapped? The qrels come first, then the run",
         )
-    # Most listings are cleared by the length of every 64 ids together.
-    if np.diff(listing.ends[::64], append=listing.ends[-1]).max() > LONGEST_ID:
-        lengths = np.diff(listing.ends)
-        if lengths.max() > LONGEST_ID:
-            problem = f"the document id is longer than the limit of {LONGEST_ID:,} bytes"
-            raise listing.error(lengths.argmax(), problem)
 
 
 def _not_an_id(place: str, name: Any) -> InputError:
@@ -72,24 +77,23 @@ def _writer(rows: int, kind: str) -> Writer:
 
 
 def _from_dicts(given: Mapping[Any, Any], kind: str) -> Listing:
-    queries: dict[bytes, int] = {}
-    keys, groups, codes = [], [], []
-    for query, group in given.items():
-        if type(group) is not dict:
+    keys, groups = list(given), list(given.values())
+    if set(map(type, groups)) - {dict}:
+        for key, group in zip(keys, groups, strict=True):
             if not isinstance(group, Mapping):
                 raise InputError(
-                    f"{kind}: query {shown(query)} has {shown(group)}, but needs a dict of "
+                    f"{kind}: query {shown(key)} has {shown(group)}, but needs a dict of "
                     f"{VALUE_NAMES[kind]}s by document"
                 )
-            group = dict(group)
-        if group or kind == "run":  # A query may retrieve nothing, but isn't judged by nothing.
-            try:
-                codes.append(queries.setdefault(id_text(query), len(queries)))
-            except (TypeError, ValueError):
-                raise _not_an_id(kind, query) from None
-            keys.append(query)
-            groups.append(group)
-    bounds = offsets(np.fromiter(map(len, groups), np.int64, len(groups)))
+        groups = list(map(dict, groups))
+    lengths = np.fromiter(map(len, groups), np.int64, len(groups))
+    if kind == "qrels" and not lengths.all():  # A query without judgments is not judged.
+        keys, groups, lengths = (
+            list(compress(keys, groups)),
+            [*filter(None, groups)],
+            lengths[lengths > 0],
+        )
+    queries, bounds = _texts(keys, kind, lambda _: kind), offsets(lengths)
 
     def entry(row: int) -> tuple[str, Any, Any]:
         stretch = int(np.searchsorted(bounds, row, "right")) - 1
@@ -98,8 +102,7 @@ def _from_dicts(given: Mapping[Any, Any], kind: str) -> Listing:
 
     writer = _writer(int(bounds[-1]), kind)
     try:
-        for group in groups:
-            writer.add_entries(group)
+        writer.add_entries(groups)
     except (TypeError, ValueError, OverflowError):
         place, document, value = entry(writer.count)
         try:
@@ -110,8 +113,9 @@ def _from_dicts(given: Mapping[Any, Any], kind: str) -> Listing:
         raise InputError(f"{kind}: {place}: {problem}") from None
     if writer.count != bounds[-1]:
         raise RuntimeError("the input changed size while it was being read")
-    stretches = np.array(codes, np.int32), bounds.astype(np.int32)
-    return Listing(kind, queries, *stretches, *writer.finish(), lambda row: entry(row)[0])
+    text, ends, values = writer.finish()
+    documents = Texts(text, ends)
+    return Listing(kind, queries, bounds.astype(np.int32), documents, values, lambda r: entry(r)[0])
 
 
 def _columns(given: Any, kind: str) -> tuple[Any, Any, Any]:
@@ -157,32 +161,52 @@ def _from_columns(queries: Any, documents: Any, values: Any, kind: str, threads:
             if not hasattr(value, "__float__"):
                 problem = f"the {VALUE_NAMES[kind]} {shown(value)} is not a number"
                 raise InputError(f"{kind}: row {row}: {problem}")
-    known: dict[bytes, int] = {}
-
-    def stretches() -> tuple[Array, Array]:
-        codes = number_ids(*_texts(queries, kind), known)
-        starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))
-        return codes[starts], np.append(starts, len(codes)).astype(np.int32)
-
-    jobs = [stretches, lambda: _texts(documents, kind)]
-    (codes, bounds), texts = run_tasks(lambda job: job(), jobs, threads if len(values) > 1e5 else 1)
+    queries, documents = run_tasks(
+        lambda ids: _texts(ids, kind, f"{kind}: row {{}}".format),
+        (queries, documents),
+        threads if len(values) > 100_000 else 1,
+    )
+    bounds = np.arange(len(values) + 1, dtype=np.int32)
     values = np.require(values, np.float64, ["C", "A"])
-    return Listing(kind, known, codes, bounds, *texts, values, "row {}".format)
+    return Listing(kind, queries, bounds, documents, values, "row {}".format)
 
 
-def _texts(ids: Any, kind: str) -> tuple[Array, Array]:
+def _texts(ids: Any, kind: str, place: Callable[[int], str]) -> Texts:
     writer = _writer(len(ids), kind)
+    if texts := _arrow_texts(ids):
+        return texts
     if not isinstance(ids, list | tuple):
         ids = as_array(ids, f"{kind}: a column of ids")
         if ids.ndim != 1:
             raise InputError(f"{kind}: a column of ids has shape {ids.shape}")
         if ids.dtype.kind in "iu" and np.can_cast(ids.dtype, np.int64):
             writer.add_integers(np.require(ids, np.int64, "A"))
-            return writer.finish()[:2]
     try:
-        for start in range(0, len(ids), 1 << 14):
-            piece = ids[start : start + (1 << 14)]
+        for start in range(writer.count, len(ids), IDS_AT_ONCE):
+            piece = ids[start : start + IDS_AT_ONCE]
             writer.add_ids(piece.tolist() if isinstance(piece, np.ndarray) else list(piece))
     except (TypeError, ValueError):
-        raise _not_an_id(f"{kind}: row {writer.count}", ids[writer.count]) from None
-    return writer.finish()[:2]
+        raise _not_an_id(place(writer.count), ids[writer.count]) from None
+    return Texts(*writer.finish()[:2])
+
+
+def _arrow_texts(ids: Any) -> Texts | None:
+    """Arrow's strings, which pandas uses too, are flat text already and need no Python objects."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is None:
+        return None
+    if getattr(getattr(ids, "dtype", None), "storage", None) == "pyarrow":
+        ids = arrow.array(ids)
+    if not isinstance(ids, arrow.Array | arrow.ChunkedArray) or not len(ids):
+        return None
+    if ids.type not in (arrow.string(), arrow.large_string()) or ids.null_count:
+        return None
+    ids = ids.cast(arrow.large_string())
+    ids = ids.combine_chunks() if isinstance(ids, arrow.ChunkedArray) else ids
+    ids.validate()
+    _, ends, text = ids.buffers()
+    ends = np.require(np.frombuffer(ends, np.int64, len(ids) + 1, 8 * ids.offset), None, "A")
+    if (ends[1:] < ends[:-1]).any():
+        raise InputError("an Arrow column of ids is damaged: its offsets are out of order")
+    text = np.frombuffer(text or b"", np.uint8)[ends[0] : ends[-1]]
+    return Texts(np.append(text, np.zeros(SPARE, np.uint8)), ends - ends[0])

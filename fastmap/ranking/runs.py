@@ -1,22 +1,22 @@
 """Evaluates a run against judgments, by the rules of trec_eval 10.0."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from fastmap.arguments import check_output_size
 from fastmap.errors import InputError, shown
-from fastmap.formats.trec import Listing, as_text
-from fastmap.grouping import even_groups
+from fastmap.formats.trec import Listing
+from fastmap.grouping import even_groups, group_rows
 from fastmap.kernels.judging import Grouped, score_queries
-from fastmap.kernels.sorting import sort_groups
+from fastmap.kernels.names import Numbering
 from fastmap.ranking.inputs import load
 from fastmap.ranking.result import RankingResult, check_choice, whole_number
 from fastmap.tables import MOST_RECORDS, Array, offsets
 from fastmap.tallies import share
-from fastmap.threads import run_tasks, thread_count
+from fastmap.threads import run_rows, run_tasks, thread_count
 
 CUTOFFS = (5, 10, 15, 20, 30, 100, 200, 500, 1000)
 EVERY_RANK = 2**63 - 1
@@ -49,11 +49,17 @@ def evaluate(
     check_choice(missing_queries, "missing_queries", ("error", "zero", "skip"))
     threads = thread_count(threads)
     judged, ranked = load(qrels, "qrels", threads), load(run, "run", threads)
-    names = _chosen_queries(judged, ranked, missing_queries)
+    if not len(judged.values):
+        raise InputError(f"{judged.source} has no judgments")
+    numbering = Numbering(*judged.queries)
+    names = numbering.names
     check_output_size(len(names) * (len(cutoffs) + 1), "the measures")
+    of_qrels, _ = _grouped(judged, numbering, threads)
+    of_run, answered = _grouped(ranked, numbering, threads)
+    if not answered.all():
+        _check_missing(judged, ranked, names, answered, missing_queries)
 
-    (of_qrels, qrels_sizes), (of_run, run_sizes) = _grouped(judged, names), _grouped(ranked, names)
-    sizes = qrels_sizes + run_sizes
+    sizes = of_qrels.sizes() + of_run.sizes()
     if sizes.max() > MOST_RECORDS:
         raise InputError(f"a query has more rows than the limit of {MOST_RECORDS:,}")
     sums, counts = np.empty((len(names), len(cutoffs) + 1)), np.empty((len(names), 3), np.int64)
@@ -71,51 +77,48 @@ def evaluate(
             listing = ranked if in_run else judged
             raise listing.error(
                 second,
-                f"duplicate document {shown(listing.document(second))} for query "
-                f"{shown(as_text(names[query]))}, first seen at {listing.locate(first)}",
+                f"duplicate document {shown(listing.documents.at(second))} for query "
+                f"{shown(names[query])}, first seen at {listing.locate(first)}",
             )
 
     run_tasks(score, even_groups(offsets(sizes), ROWS_PER_TASK), threads)
 
+    if missing_queries == "skip":
+        names, sums, counts = list(compress(names, answered)), sums[answered], counts[answered]
     values = share(sums, counts[:, 1:2]).T
     measures = dict(zip(("num_ret", "num_rel", "num_rel_ret"), counts.T, strict=True))
     measures["map"] = values[-1]
     measures.update((f"map_cut_{cutoff}", values[i]) for i, cutoff in enumerate(cutoffs))
-    return RankingResult(list(map(as_text, names)), measures, ranked.tag)
+    return RankingResult(names, measures, ranked.tag)
 
 
-def _chosen_queries(qrels: Listing, run: Listing, missing_queries: str) -> list[bytes]:
-    """The queries to average over, in trec_eval's order."""
-    judged = sorted(qrels.queries)
-    if not judged:
-        raise InputError(f"{qrels.source} has no judgments")
-    answered = list(filter(run.queries.__contains__, judged))
-    if not answered and run.queries:
+def _grouped(listing: Listing, numbering: Numbering, threads: int) -> tuple[Grouped, Array]:
+    """The listing's rows for each judged query, and whether it mentions that query."""
+    text, ends = listing.queries
+    numbers = np.empty(len(ends) - 1, np.int32)
+    run_rows(
+        lambda rows: numbering.look_up(text, ends[rows.start :], numbers[rows]),
+        len(numbers),
+        threads,
+    )
+    groups = group_rows(numbers, len(numbering.names), threads)
+    columns = *listing.documents, listing.values, listing.bounds
+    return Grouped(*columns, groups.rows, groups.starts), np.diff(groups.starts) > 0
+
+
+def _check_missing(
+    qrels: Listing, run: Listing, names: list[str], answered: Array, missing_queries: str
+) -> None:
+    if not answered.any() and len(run.bounds) > 1:
         raise InputError(
             f"{qrels.source} and {run.source} have no query in common: one has ids like "
-            f"{shown(as_text(judged[0]))}, and the other like {shown(as_text(min(run.queries)))}"
+            f"{shown(names[0])}, and the other like {shown(run.queries.at(0))}"
         )
-    if missing_queries == "zero" or len(answered) == len(judged):
-        return judged
-    if missing_queries == "skip" and answered:
-        return answered
-    absent = [as_text(name) for name in judged if name not in run.queries]
+    if missing_queries == "zero" or (missing_queries == "skip" and answered.any()):
+        return
+    absent = list(compress(names, ~answered))
+    skip = ', or leave them out with --skip-missing (missing_queries="skip")'
     raise InputError(
-        f"{run.source} lacks {len(absent)} of the {len(judged)} judged queries: {shown(absent)}. "
-        'Score them 0 with -c (missing_queries="zero")'
-        + ', or leave them out with --skip-missing (missing_queries="skip")'
-        * bool(answered)
+        f"{run.source} lacks {len(absent)} of the {len(names)} judged queries: {shown(absent)}. "
+        f'Score them 0 with -c (missing_queries="zero"){skip if answered.any() else ""}'
     )
-
-
-def _grouped(listing: Listing, names: list[bytes]) -> tuple[Grouped, Array]:
-    """The listing's rows for each of the queries `names`, and how many each has."""
-    absent = len(listing.queries)  # A code that has no stretches.
-    codes = np.fromiter(map(listing.queries.get, names, repeat(absent)), np.int64, len(names))
-    stretches = np.arange(len(listing.codes), dtype=np.int32)
-    sort_groups(listing.codes.astype(np.uint64), stretches, np.array([0, len(stretches)], np.int64))
-    starts = offsets(np.bincount(listing.codes, minlength=absent + 1))
-    sizes = np.bincount(listing.codes, np.diff(listing.bounds), absent + 1).astype(np.int64)
-    spans = np.stack([starts[codes], starts[codes + 1]], axis=1)
-    columns = listing.text, listing.ends, listing.values, listing.bounds
-    return Grouped(*columns, stretches, spans), sizes[codes]

@@ -1,0 +1,6 @@
+from fastmap.tables import Array
+
+class Numbering:
+    names: list[str]
+    def __init__(self, text: Array, ends: Array) -> None: ...
+    def look_up(self, text: Array, ends: Array, numbers: Array) -> None: ...
