@@ -35,16 +35,8 @@ def segmentations(masks):
 
 
 def plain_records(records):
-    names = [
-        "boxes",
-        "scores",
-        "areas",
-        "crowd",
-        "difficult",
-        "ignore",
-        "keypoints",
-        "keypoint_counts",
-    ]
+    names = ["boxes", "scores", "areas", "crowd", "difficult", "ignore"]
+    names += ["keypoints", "keypoint_counts"]
     return {
         "image_ids": records.image_ids.tolist(),
         "category_ids": records.category_ids.tolist(),

@@ -101,6 +101,7 @@ def outcome(read, plain, *arguments):
 def shrink_windows(rng, monkeypatch):
     for name in ("WINDOW", "OVERLAP", "FIRST_WINDOW"):
         monkeypatch.setattr(json_lists, name, rng.choice([1 + rng.randrange(300), 40, 2000, 9000]))
+    monkeypatch.setattr(json_lists, "WORTH_THREADS", 0)
     monkeypatch.setattr(json_lists, "USES_PATTERNS", rng.random() < 0.8)
     monkeypatch.setattr(sources, "BLOCK", rng.choice([50, 1000]))
 

@@ -51,9 +51,7 @@ class LazyLabels:
     @cached_property
     def values(self) -> list[Any]:
         cells = self._buffers.cells.view(np.int64)
-        codes = np.empty_like(cells)
-        distinct = number_ids(cells, self._buffers.kinds, self._buffers.text, codes)
-        return Ids(codes, distinct).tolist()
+        return _ids(cells, self._buffers.kinds, self._buffers.text).tolist()
 
     def __getitem__(self, row: int) -> Any:
         if self._buffers.kinds[row] == INTEGER_ID:
@@ -98,8 +96,10 @@ class FileNames(Sequence[str]):
 
 
 def _ids(cells: Array, kinds: Array, text: Array) -> Ids:
-    codes = cells.view(np.int64)
-    return Ids(codes, number_ids(codes, kinds, text, codes)) if len(kinds) else Ids(codes)
+    if not len(kinds):
+        return Ids(cells)
+    codes = np.empty(len(cells), np.int32)
+    return Ids(codes, number_ids(cells, kinds, text, codes))
 
 
 def _spans(lengths: Array) -> Array:
@@ -126,7 +126,8 @@ def column(table: Table, place: int, field: Field) -> Any:
     """A field's values in their natural type, or None if no record has any."""
     buffers = Buffers(*table.column(place))
     if field.form == Form.ID:
-        return _ids(buffers.cells, buffers.kinds, buffers.text)
+        width = np.int32 if len(buffers.cells) < 8 * len(table) else np.int64
+        return _ids(buffers.cells.view(width), buffers.kinds, buffers.text)
     if field.form == Form.FLAG:
         return buffers.kinds.view(bool) if len(buffers.kinds) else None
     if field.form == Form.LABEL:
@@ -140,7 +141,8 @@ def column(table: Table, place: int, field: Field) -> Any:
     if field.form == Form.ID_LIST:
         kinds = buffers.item_kinds
         kinds = kinds if (kinds != INTEGER_ID).any() else kinds[:0]
-        return Ragged(buffers.cells.view(np.int64), _ids(buffers.items, kinds, buffers.text))
+        ids = _ids(buffers.items.view(np.int64), kinds, buffers.text)
+        return Ragged(buffers.cells.view(np.int64), ids)
     numbers = buffers.cells.view(np.float64)
     return numbers.reshape(-1, 4) if field.form == Form.BOX else numbers
 

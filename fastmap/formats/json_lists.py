@@ -22,8 +22,10 @@ from fastmap.kernels.json_records import PADDING, Stop, read_window
 from fastmap.threads import run_tasks
 
 WINDOW = 1 << 19  # A task's range.
+SMALL_WINDOW = 1 << 17  # For short texts, to share them evenly and to touch less fresh memory.
 OVERLAP = 1 << 14  # Read past a range, for the record that straddles its end.
 FIRST_WINDOW = 1 << 15  # Lists that end within this start no thread.
+WORTH_THREADS = 1 << 20  # Bytes.
 LONGEST_RECORD = 64 << 20
 MOST_WAITING = 4  # Chunks a thread may be ahead of the table.
 USES_PATTERNS = True  # Tests compare the shortcut in kernels/json_patterns.pxi with the plain way.
@@ -51,6 +53,7 @@ class Scanner:
 
     def __init__(self, text: Text) -> None:
         self.text = text
+        self.span = min(WINDOW, max(SMALL_WINDOW, text.expected_size // 16))
         self._spare_windows: list[memoryview] = []
 
     def scan(
@@ -61,7 +64,7 @@ class Scanner:
         except IndexError:
             window = memoryview(b"")
         if len(window) < size + PADDING:
-            window = np.empty(max(size, WINDOW + OVERLAP) + PADDING, np.uint8).data
+            window = np.empty(max(size, self.span + OVERLAP) + PADDING, np.uint8).data
         length = self.text.fill(window[:size], start)
         outcome, first, last, detail = read_window(
             chunk, window, length, stop - start, length < size, is_list, guess, USES_PATTERNS
@@ -117,7 +120,7 @@ class ListReader:
         is_bulk: bool,
     ) -> None:
         self.table = Table(fields)
-        self._scanner, self._text = scanner, scanner.text
+        self._scanner, self._text, self._span = scanner, scanner.text, scanner.span
         self._fields, self._fault, self._is_list = fields, fault, is_list
         self._is_bulk = is_bulk  # Whether the list is likely to take up the rest of the text.
         self._first = self._position = 0  # The first record, and the first not yet in the table.
@@ -137,8 +140,9 @@ class ListReader:
             while not self._ended:
                 self._next_range = self._position
                 end = max(self._text.expected_size, self._position + 1)
-                ranges = range(self._position, end, WINDOW)
-                run_tasks(self._read_range, ranges, threads, f"Reading {self._text.name}")
+                ranges = range(self._position, end, self._span)
+                helpful = threads if end - self._position >= WORTH_THREADS else 1
+                run_tasks(self._read_range, ranges, helpful, f"Reading {self._text.name}")
                 self._join_waiting()
                 self._read_known(self._next_range)
         return self._position
@@ -152,8 +156,8 @@ class ListReader:
     def _read_range(self, start: int) -> None:
         chunk = self._chunk()
         guess = start != self._position
-        size = WINDOW + OVERLAP
-        scanned = self._scanner.scan(chunk, start, start + WINDOW, size, self._is_list, guess)
+        stop, size = start + self._span, self._span + OVERLAP
+        scanned = self._scanner.scan(chunk, start, stop, size, self._is_list, guess)
         self._waiting[start] = chunk, scanned
         # Whoever holds the lock joins every chunk that is ready, so there is no need to queue.
         if self._joining.acquire(blocking=len(self._waiting) > self._most_waiting):
@@ -174,13 +178,13 @@ class ListReader:
                     self._join(chunk, scanned)
             self._spare_chunks.append(chunk)
             if not is_good or self._position < scanned.stop:
-                self._read_known(self._next_range + WINDOW)
-            self._next_range += WINDOW
+                self._read_known(self._next_range + self._span)
+            self._next_range += self._span
 
     def _read_known(self, stop: int) -> None:
         while self._position < stop and not self._ended:
             chunk = self._chunk()
-            last = min(stop, self._position + WINDOW)
+            last = min(stop, self._position + self._span)
             scanned = self._scanner.scan_known(chunk, self._position, last, self._is_list)
             if scanned.outcome == Stop.FAULTY:
                 end, field = scanned.detail
@@ -192,7 +196,7 @@ class ListReader:
     def _join(self, chunk: Chunk, scanned: Scanned) -> None:
         self._ended = scanned.outcome == Stop.ENDED
         growth, done = 2.0, scanned.stop - self._first
-        if self._is_bulk and done >= WINDOW:  # Guess the final size, so that columns move once.
+        if self._is_bulk and done >= self._span:  # Guess the final size, so that columns move once.
             growth = 1.25 * min(max(1, (self._text.expected_size - self._first) / done), 4096)
         self.table.append(chunk, 1 if self._ended else growth)
         self._position = scanned.stop

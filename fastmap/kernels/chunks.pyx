@@ -4,7 +4,7 @@ A chunk stays in the processor's cache, so each byte of the table is written onc
 """
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
@@ -12,6 +12,10 @@ import numpy as np
 
 cdef enum:
     HUGE_PAGE = 2 << 20
+
+ctypedef fused code_t:
+    int32_t
+    int64_t
 
 CELL_WIDTHS = {FLAG: 0, BOX: 32, MASK: 24}
 
@@ -66,8 +70,27 @@ cdef class Chunk:
         return self.rows.count
 
 
+cdef bint narrow(Buffer* cells) noexcept nogil:
+    """Rewrite int64 cells as int32, if they all fit."""
+    cdef size_t i, count = cells.size // 8
+    cdef uint64_t excess = 0
+    cdef int32_t code
+    for i in range(count):
+        excess |= ((<uint64_t*>cells.data)[i] + 0x80000000ULL) >> 32
+    if excess:
+        return False
+    for i in range(count):
+        code = <int32_t>(<int64_t*>cells.data)[i]
+        memcpy(cells.data + 4 * i, &code, 4)
+    cells.size = 4 * count
+    return True
+
+
 cdef class Table:
-    """Chunks of the same fields, joined in NumPy's memory. One thread at a time may use it."""
+    """Chunks of the same fields, joined in NumPy's memory. One thread at a time may use it.
+
+    The CELLS of an ID are int32 for as long as they fit.
+    """
 
     cdef Chunk layout
     cdef size_t count
@@ -77,6 +100,9 @@ cdef class Table:
     def __cinit__(self, fields):
         self.layout = Chunk(fields)
         self.arrays = {}
+        for field in range(self.layout.rows.fields):
+            if self.layout.rows.columns[field].form == ID:
+                self.layout.rows.columns[field].width = 4
 
     def __len__(self):
         return self.count
@@ -113,12 +139,24 @@ cdef class Table:
             memset(buffer.data + buffer.size, blank, size - buffer.size)
             buffer.size = size
 
+    cdef widen(self, int field):
+        cdef Buffer* cells = &self.buffers[field][<int>CELLS]
+        cdef uint8_t[::1] view
+        self.layout.rows.columns[field].width = 8
+        if cells.size:
+            codes = self.arrays[field, CELLS][:cells.size].view(np.int32)
+            view = self.arrays[field, CELLS] = codes.astype(np.int64).view(np.uint8)
+            cells[0] = Buffer(&view[0], view.shape[0], view.shape[0])
+
     def append(self, Chunk chunk not None, double growth):
-        """Add a chunk. A full buffer makes room for `growth` times what it then holds."""
+        """Use up a chunk. A full buffer makes room for `growth` times what it then holds."""
         cdef int field, which
         cdef Buffer* added
         cdef Buffer* buffer
         for field in range(chunk.rows.fields):
+            if self.layout.rows.columns[field].width == 4:
+                if not narrow(&chunk.rows.columns[field].buffers[<int>CELLS]):
+                    self.widen(field)
             for which in range(BUFFERS):
                 added = &chunk.rows.columns[field].buffers[which]
                 if added.size:
@@ -165,14 +203,13 @@ cdef inline uint64_t text_hash(const char* text, size_t length) noexcept nogil:
 
 
 def number_ids(
-    const int64_t[::1] cells, const uint8_t[::1] kinds, const uint8_t[::1] text, int64_t[::1] codes
+    const code_t[::1] cells, const uint8_t[::1] kinds, const uint8_t[::1] text, int32_t[::1] codes
 ):
     """Return the distinct values of an ID or LABEL column, and write each row's place in them.
 
-    `codes` may be `cells`. Texts met before are mostly found in a cache, which spares making a
-    Python string for each row.
+    Texts met before are mostly found in a cache, which spares making a Python string for each row.
     """
-    cdef int bits = min(17, int(cells.shape[0]).bit_length() + 1)
+    cdef int bits = min(17, int(text.shape[0] // 8).bit_length() + 4)
     cdef int64_t[:, ::1] cache = np.zeros((1 << bits, 3), np.int64)  # Start, length + 1, code.
     cdef const char* characters = <const char*>&text[0]
     cdef int64_t* entry

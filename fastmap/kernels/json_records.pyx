@@ -222,7 +222,8 @@ def read_window(
             if not guess or chunk.rows.count or outcome == PAUSED or outcome == ENDED:
                 break
             # That was inside a string or a record. Try again where the text is still whole.
-            start = guess_start(&scan, max(start, scan.reached) + LONGEST_TOKEN, stop)
+            start = max(start + 1, scan.reached - 1 if outcome == FAULTY else scan.reached)
+            start = guess_start(&scan, start, stop)
         yy.yyjson_doc_free(pattern.document)
         free(pattern)
         free(block.data)

@@ -7,6 +7,8 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp
 
+import numpy as np
+
 from fastmap.kernels cimport nodes
 
 ctypedef PyObject* node_t
@@ -28,14 +30,29 @@ cdef extern from "Python.h" nogil:
     char* PyByteArray_AS_STRING(node_t)
     const char* PyUnicode_AsUTF8AndSize(node_t, Py_ssize_t*)
     double PyFloat_AS_DOUBLE(node_t)
+    double PyFloat_AsDouble(node_t)
     long long PyLong_AsLongLongAndOverflow(node_t, int*)
     cursor_t PySequence_Fast_ITEMS(node_t)
+    Py_ssize_t PyDict_GET_SIZE(node_t)
     Py_ssize_t Py_SIZE(node_t)
     void PyErr_Clear()
 
 
+class Digits(bytearray):
+    """An id beyond int64, in decimal."""
+
+
+NUMPY_TYPES = np.int64, np.int32, np.float32  # The usual scalars, which convert in C.
+cdef node_t digits_type = <node_t>Digits, int64_type = <node_t>NUMPY_TYPES[0]
+cdef node_t int32_type = <node_t>NUMPY_TYPES[1], float32_type = <node_t>NUMPY_TYPES[2]
+
+
+cdef inline bint is_a(node_t node, node_t exact_type) noexcept nogil:
+    return <node_t>node.ob_type == exact_type
+
+
 cdef inline nodes.NodeKind kind_of(node_t node) noexcept nogil:
-    cdef int64_t integer
+    cdef double number
     if PyList_Check(node) or PyTuple_Check(node):
         return nodes.LIST_NODE
     if PyDict_Check(node):
@@ -44,7 +61,7 @@ cdef inline nodes.NodeKind kind_of(node_t node) noexcept nogil:
         return nodes.TEXT_NODE
     if PyBool_Check(node):
         return nodes.BOOLEAN_NODE
-    if as_integer(node, &integer) or PyFloat_Check(node):
+    if as_number(node, &number):
         return nodes.NUMBER_NODE
     return nodes.NULL_NODE if node == Py_None else nodes.FOREIGN_NODE
 
@@ -55,7 +72,9 @@ cdef inline bint is_true(node_t node) noexcept nogil:
 
 cdef inline bint as_integer(node_t node, int64_t* integer) noexcept nogil:
     cdef int overflow
-    if not PyLong_Check(node) or PyBool_Check(node):
+    if PyBool_Check(node):
+        return False
+    if not (PyLong_Check(node) or is_a(node, int64_type) or is_a(node, int32_type)):
         return False
     integer[0] = PyLong_AsLongLongAndOverflow(node, &overflow)
     return not overflow
@@ -63,19 +82,20 @@ cdef inline bint as_integer(node_t node, int64_t* integer) noexcept nogil:
 
 cdef inline bint as_number(node_t node, double* number) noexcept nogil:
     cdef int64_t integer
-    if not PyFloat_CheckExact(node):
-        if as_integer(node, &integer):
-            number[0] = integer
-            return True
-        if not PyFloat_Check(node):
-            return False
-    number[0] = PyFloat_AS_DOUBLE(node)
+    if PyFloat_CheckExact(node):
+        number[0] = PyFloat_AS_DOUBLE(node)
+    elif as_integer(node, &integer):
+        number[0] = integer
+    elif is_a(node, float32_type) or PyFloat_Check(node):
+        number[0] = PyFloat_AsDouble(node)
+    else:
+        return False
     return True
 
 
 cdef inline const char* as_digits(node_t node, char* _room, size_t* length) noexcept nogil:
     """An integer beyond int64 in decimal, or NULL. `plain` makes such an id a Digits."""
-    if (<PyObject*>node.ob_type) != digits_type:
+    if not is_a(node, digits_type):
         return NULL
     length[0] = Py_SIZE(node)
     return PyByteArray_AS_STRING(node)

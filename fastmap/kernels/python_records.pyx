@@ -18,24 +18,38 @@ from fastmap.kernels.chunks cimport Chunk
 include "python_nodes.pxi"
 include "record_rules.pxi"
 
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define fetch_soon(address) __builtin_prefetch(address)
+    #else
+    #define fetch_soon(address) ((void)(address))
+    #endif
+    #define dict_entries(dict) ((const char *)((PyDictObject *)(dict))->ma_keys)
+    """
+    void fetch_soon(const void*)
+    const char* dict_entries(node_t)
 
-class Digits(bytearray):
-    """An id beyond int64, in decimal."""
-
-
-cdef PyObject* digits_type = <PyObject*>Digits
 cdef object numpy_float = np.floating, numpy_integer = np.integer, numpy_array = np.ndarray
 
 cdef enum:
+    BATCH = 32
     KNOWN_KEYS = 32
     DEEPEST_FIELD = 3
+
+cdef struct Values:
+    node_t of[chunks.MOST_FIELDS + 1]
 
 
 cdef object plain(value, chunks.Form form, int depth):
     """`value` in JSON's types, as far as it has an equal there."""
-    cdef nodes.NodeKind kind = kind_of(<node_t>value)
+    cdef nodes.NodeKind kind
     if depth > DEEPEST_FIELD:
         return value
+    if type(value) is numpy_array and form in (chunks.BOX, chunks.POINTS):
+        if not value.dtype.hasobject:
+            return value.tolist()
+    kind = kind_of(<node_t>value)
     if kind == nodes.LIST_NODE:
         return [plain(item, form, depth + 1) for item in value]
     if kind != nodes.FOREIGN_NODE and kind != nodes.OBJECT_NODE:
@@ -84,44 +98,98 @@ cdef int resume(Rows* rows, node_t* values, int field) except -2:
     return field
 
 
+cdef class KeyCache:
+    """Records mostly share their key objects, so each place remembers the key last seen there."""
+
+    cdef list keys
+    cdef int fields[KNOWN_KEYS]
+
+    def __cinit__(self):
+        self.keys = [object()] * <int>KNOWN_KEYS
+
+
+cdef inline void find_fields(const Rows* rows, node_t record, KeyCache cache, node_t* values):
+    """Each field's value or NULL. values[MOST_FIELDS] takes those of unknown keys."""
+    cdef node_t key, value
+    cdef Py_ssize_t place = 0
+    cdef size_t known, length = 0
+    cdef const char* text
+    memset(values, 0, chunks.MOST_FIELDS * sizeof(node_t))
+    for known in range(<size_t>PyDict_GET_SIZE(record)):
+        PyDict_Next(record, &place, &key, &value)
+        known %= KNOWN_KEYS
+        if <node_t>cache.keys[known] != key:
+            text = as_text(key, &length) if PyUnicode_Check(key) else NULL
+            if not text:
+                continue
+            cache.keys[known] = <object>key
+            cache.fields[known] = chunks.field_of(rows, text, length)
+        values[cache.fields[known]] = value
+        fetch_soon(value)
+
+
+cdef int gather(
+    const Rows* rows, cursor_t records, int count, KeyCache cache, Values* batch
+) except -1:
+    """Find the fields of the leading dicts among `records`, and return how many those are.
+
+    A box is five pointers away from its record. Taking each step for the whole batch lets the
+    processor wait for all of them at once.
+    """
+    cdef int i, j, field
+    cdef node_t box
+    for i in range(count):
+        fetch_soon(records[i])
+    for i in range(count):
+        if not PyDict_Check(records[i]):
+            count = i
+            break
+        for j in range(3):
+            fetch_soon(dict_entries(records[i]) + 64 * j)
+    for i in range(count):
+        find_fields(rows, records[i], cache, batch[i].of)
+    for field in range(rows.fields):
+        if rows.columns[field].form != chunks.BOX:
+            continue
+        for i in range(count):
+            box = batch[i].of[field]
+            if box and PyList_Check(box):
+                fetch_soon(first_item(box))
+        for i in range(count):
+            box = batch[i].of[field]
+            if box and PyList_Check(box) and length_of(box) == 4:
+                for j in range(4):
+                    fetch_soon(first_item(box)[j])
+    return count
+
+
 def read_dicts(Chunk chunk not None, list records not None, Py_ssize_t start, Py_ssize_t stop):
     """Refill `chunk` from records[start:stop]. Return the field that stopped it, or -1."""
     cdef Rows* rows = &chunk.rows
-    cdef node_t values[chunks.MOST_FIELDS + 1]
-    # Records mostly share their key objects, so each place remembers the key last seen there.
-    cdef list known_keys = [None] * <int>KNOWN_KEYS
-    cdef int known_fields[KNOWN_KEYS]
-    cdef node_t key, value
-    cdef Py_ssize_t place, row = max(start, 0)
-    cdef size_t length = 0
-    cdef const char* text
-    cdef int field, known
+    cdef Values batch[BATCH]
+    cdef KeyCache cache = KeyCache()
+    cdef Py_ssize_t row = max(start, 0)
+    cdef int i, count, field, size = BATCH
     chunks.clear(rows)
-    for known in range(KNOWN_KEYS):
-        known_fields[known] = chunks.MOST_FIELDS
     while row < min(stop, len(records)):
-        record = records[row]
-        if not PyDict_Check(<node_t>record):
+        count = min(size, min(stop, len(records)) - row)
+        count = gather(rows, first_item(<node_t>records) + row, count, cache, batch)
+        if not count:
+            record = records[row]
             if not isinstance(record, Mapping):
                 return chunks.MOST_FIELDS
-            record = dict(record)
-        memset(values, 0, chunks.MOST_FIELDS * sizeof(node_t))
-        place = 0
-        while PyDict_Next(<node_t>record, &place, &key, &value):
-            known = <size_t>place % KNOWN_KEYS
-            if <node_t>known_keys[known] != key:
-                text = as_text(key, &length) if PyUnicode_Check(key) else NULL
-                if not text:
-                    continue
-                known_keys[known] = <object>key
-                known_fields[known] = chunks.field_of(rows, text, length)
-            values[known_fields[known]] = value
-        field = read_record(rows, values, 0)
-        if field >= 0:
-            field = resume(rows, values, field)
+            record, count = dict(record), 1
+            find_fields(rows, <node_t>record, cache, batch[0].of)
+        size = min(2 * size, BATCH)
+        for i in range(count):
+            row += 1
+            field = read_record(rows, batch[i].of, 0)
             if field >= 0:
-                return field
-        row += 1
+                field = resume(rows, batch[i].of, field)
+                if field >= 0:
+                    return field
+                size = 1  # Python code has run, so the batch's borrowed references are void.
+                break
     return -1
 
 
