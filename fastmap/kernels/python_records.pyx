@@ -139,14 +139,9 @@ cdef int gather(
     cdef int i, j, field
     cdef node_t box
     for i in range(count):
-        fetch_soon(records[i])
-    for i in range(count):
         if not PyDict_Check(records[i]):
             count = i
             break
-        for j in range(3):
-            fetch_soon(dict_entries(records[i]) + 64 * j)
-    for i in range(count):
         find_fields(rows, records[i], cache, batch[i].of)
     for field in range(rows.fields):
         if rows.columns[field].form != chunks.BOX:
@@ -161,6 +156,17 @@ cdef int gather(
                 for j in range(4):
                     fetch_soon(first_item(box)[j])
     return count
+
+
+cdef inline void look_ahead(list records, Py_ssize_t row) noexcept:
+    """Start loading the dicts of later batches, and then their entries."""
+    cdef cursor_t ahead = first_item(<node_t>records) + row
+    cdef int line
+    if <size_t>row + 2 * BATCH < length_of(<node_t>records):
+        fetch_soon(ahead[2 * BATCH])
+        if PyDict_Check(ahead[<int>BATCH]):
+            for line in range(3):
+                fetch_soon(dict_entries(ahead[<int>BATCH]) + 64 * line)
 
 
 def read_dicts(Chunk chunk not None, list records not None, Py_ssize_t start, Py_ssize_t stop):
@@ -183,6 +189,7 @@ def read_dicts(Chunk chunk not None, list records not None, Py_ssize_t start, Py
         size = min(2 * size, BATCH)
         for i in range(count):
             row += 1
+            look_ahead(records, row)
             field = read_record(rows, batch[i].of, 0)
             if field >= 0:
                 field = resume(rows, batch[i].of, field)
