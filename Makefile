@@ -8,6 +8,7 @@ OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 
 BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 PYTEST := "$(BIN)/python" -m pytest
 KERNELS := $(wildcard fastmap/kernels/*.pyx fastmap/kernels/*.pxd fastmap/kernels/*.pxi)
