@@ -97,6 +97,17 @@ def _class_slips(detections: Records, scope: Scope) -> Iterator[str]:
         )
 
 
+def unheeded_ignores(objects: Records, protocol: Protocol) -> Array:
+    """Flag the objects that count although they carry `ignore`."""
+    if objects.ignore is None or protocol.honour_ignore:
+        return np.zeros(len(objects), bool)
+    flagged = objects.ignore.copy()
+    for flags, rule in ((objects.crowd, protocol.crowds), (objects.difficult, protocol.difficult)):
+        if flags is not None and rule != "regular":
+            flagged &= ~flags
+    return flagged
+
+
 def input_slips(
     truth: GroundTruth, detections: Records, scope: Scope, protocol: Protocol
 ) -> Iterator[str]:
@@ -104,20 +115,12 @@ def input_slips(
         yield from _box_slips(truth, detections, scope)
     yield from _class_slips(detections, scope)
     objects = truth.objects
-    if objects.ignore is not None and not protocol.honour_ignore:
-        flagged = objects.ignore.copy()
-        for flags, rule in (
-            (objects.crowd, protocol.crowds),
-            (objects.difficult, protocol.difficult),
-        ):
-            if flags is not None and rule != "regular":
-                flagged &= ~flags
-        if flagged.any():
-            yield (
-                f"{objects.place(int(flagged.argmax()))}: the {protocol.name} protocol has no "
-                f"ignore flag, so the {flagged.sum():,} objects that carry it count. "
-                "Set iscrowd on them, or give honour_ignore=True."
-            )
+    if (flagged := unheeded_ignores(objects, protocol)).any():
+        yield (
+            f"{objects.place(int(flagged.argmax()))}: the {protocol.name} protocol has no "
+            f"ignore flag, so the {flagged.sum():,} objects that carry it count. "
+            "Set iscrowd on them, or give honour_ignore=True."
+        )
     if protocol.verified_only and truth.absent is None and truth.present is None:
         yield (
             f"{objects.source} has no image-level labels (neg_category_ids, or a labels file), so "
@@ -126,9 +129,7 @@ def input_slips(
         )
 
 
-def doubled_images(
-    detections: Records, boxes: Array, table: MatchTable, scope: Scope
-) -> Iterator[str]:
+def doubled_positions(boxes: Array, table: MatchTable, scope: Scope) -> Array:
     """Find the images whose every result appears twice.
 
     Paired values cancel under exclusive or, so one pass over the scores clears nearly all images.
@@ -136,19 +137,24 @@ def doubled_images(
     sizes = np.diff(table.starts)
     images = np.flatnonzero(sizes)
     if not len(images):
-        return
+        return images
     scores_cancel = np.bitwise_xor.reduceat(table.scores.view(np.uint64), table.starts[images]) == 0
     images = images[scores_cancel & (sizes[images] % 2 == 0)]
     if not len(images):
-        return
+        return images
     starts, positions = group_members(table.starts, images)
     lefts = boxes[:, 0].take(table.rows[positions]).view(np.uint64)
     images = images[np.bitwise_xor.reduceat(lefts, starts[:-1]) == 0]
     starts, positions = group_members(table.starts, images)
     rows = table.rows[positions]
     prints = fingerprints(scope.detection_categories[rows], table.scores[positions], *boxes[rows].T)
-    doubled = images[np.bitwise_xor.reduceat(prints, starts[:-1]) == 0]
-    if len(doubled):
+    return images[np.bitwise_xor.reduceat(prints, starts[:-1]) == 0]
+
+
+def doubled_images(
+    detections: Records, boxes: Array, table: MatchTable, scope: Scope
+) -> Iterator[str]:
+    if len(doubled := doubled_positions(boxes, table, scope)):
         ids = scope.images.ids.take(doubled).tolist()
         yield (
             f"{detections.source}: every result of image {shown(ids)} "

@@ -1,7 +1,8 @@
 """What matching decided: everything that curves and analyses need, and no geometry.
 
 Detections and objects are grouped by image. A position is an index into these columns, and a row
-is an index into the input.
+is an index into the input. The metric keeps no input: its rows and the objects of its hits are -1,
+its similarities are NaN, and the table's own order stands for input order.
 """
 
 from dataclasses import dataclass, fields, replace

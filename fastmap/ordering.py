@@ -34,7 +34,7 @@ class Ranking:
 def _by_class(table: MatchTable, score_ties: str, threads: int) -> Groups:
     """Group by class, visiting in the order that the stable sort then keeps for equal scores."""
     visit = None
-    if score_ties == "input" and len(table.rows):
+    if score_ties == "input" and len(table.rows) and table.rows[0] >= 0:
         visit = np.full(int(table.rows.max()) + 1, -1, np.int32)
         visit[table.rows] = np.arange(len(table.rows), dtype=np.int32)
         visit = visit if len(visit) == len(table.rows) else visit[visit >= 0]
