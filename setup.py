@@ -15,9 +15,9 @@ YYJSON = Path("build/yyjson")
 SHARED_MODULE = "fastmap.kernels._memoryviews"
 
 # A fused multiply-add rounds once where the reference tools round twice, which changes IoUs.
-EXACT_FLOATS = (
-    ["/O2", "/fp:precise"] if sys.platform == "win32" else ["-O3", "-ffp-contract=off", "-g0"]
-)
+# Without traps no value changes, and compilers may vectorise comparisons.
+GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-g0"]
+EXACT_FLOATS = ["/O2", "/fp:precise"] if sys.platform == "win32" else GCC_FLAGS
 
 DIRECTIVES = {
     "language_level": 3,

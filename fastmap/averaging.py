@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.curves import Curves
 from fastmap.figures import Figure
 from fastmap.tables import Array
@@ -28,7 +29,7 @@ def _reduce(
     def reduce_curve(place: tuple[int, int | None]) -> dict[Figure, Value]:
         needs_precision = any(figure.measure == "AP" for figure in sharing[place])
         curve = curves.average_precision(*place) if needs_precision else curves.recall(*place)
-        samples = None if curve.samples is None else np.ascontiguousarray(curve.samples)
+        samples = None if curve.samples is None else memory.copy(curve.samples)
         reduced = {}
         for figure in sharing[place]:
             values = curve.recall[:, None] if figure.measure == "AR" or samples is None else samples

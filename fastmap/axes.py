@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.errors import InputError, shown
 from fastmap.kernels.columns import find_ids, hash_ids
 from fastmap.tables import Array, Id, Ids
@@ -52,7 +53,7 @@ class Axis:
         """Each id's position as int32, or -1 where it is not on the axis."""
         slots = self._slots
         if ids.values is None and slots is not None:
-            found = np.empty(len(ids), np.int32)
+            found = memory.empty(len(ids), np.int32)
             run_rows(
                 lambda rows: find_ids(ids.codes[rows], self.ids.codes, slots, found[rows]),
                 len(ids),

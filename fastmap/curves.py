@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.arguments import check_output_size
 from fastmap.grouping import even_groups
 from fastmap.kernels.matching import Kind
@@ -108,7 +109,7 @@ class Curves:
         # Steps lead, so that the envelope works on whole planes.
         shape = (len(steps), *trace.found.shape)
         check_output_size(len(steps) * trace.found.size, "the precision array")
-        peaks, scores = np.zeros(shape), np.zeros(shape) if with_scores else None
+        peaks, scores = memory.full(shape, 0), memory.full(shape, 0) if with_scores else None
         recall = self._run(replace(trace, steps=steps, peaks=peaks, notes=scores))
         samples = envelope(peaks, axis=0, out=peaks).swapaxes(0, 1)
         return Curve(
@@ -166,7 +167,7 @@ class Curves:
         inner = (thresholds, len(protocol.recall_thresholds), self.table.category_count)
         check_output_size(int(np.prod((*outer, *inner), dtype=float)), "the precision array")
         # Area range and cap lead in memory, so that each curve is one block.
-        precision, scores = np.empty((*outer, *inner)), np.empty((*outer, *inner))
+        precision, scores = memory.empty((2, *outer, *inner))
         recall = np.empty((*outer, thresholds, inner[-1]))
 
         def fill(block: tuple[int, ...]) -> None:

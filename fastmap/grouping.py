@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.kernels.columns import count_groups, scatter_groups
 from fastmap.tables import Array, offsets
 from fastmap.threads import run_rows, run_tasks
@@ -34,8 +35,8 @@ def group_rows(
 
     pieces = run_rows(count, len(groups if visit is None else visit), threads)
     starts = offsets(np.sum([counts for _, counts in pieces], axis=0))
-    rows = np.empty(starts[-1], np.int32)
-    keys = None if scores is None else np.empty(starts[-1], np.uint64)
+    rows = memory.empty(starts[-1], np.int32)
+    keys = None if scores is None else memory.empty(starts[-1], np.uint64)
     tasks, places = [], starts[:-1].copy()
     for piece, counts in pieces:
         tasks.append((piece.start, piece.stop, places))

@@ -59,5 +59,5 @@ class Lanes:
 
     def bands(self, areas: Array, out: Array | None = None) -> Array:
         out = np.empty(len(areas), np.uint8) if out is None else out
-        count_edges(areas, self.area_edges, out)
+        count_edges(np.ascontiguousarray(areas), self.area_edges, out)
         return out

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.errors import InputError
 from fastmap.geometry import Shapes
 from fastmap.grouping import even_groups
@@ -22,7 +23,7 @@ MOST_PAIRS = 2**27  # In one run of images, which is one image when it is this c
 
 
 class Pairs(NamedTuple):
-    """Candidates for a match, as positions, grouped by detection in the order of choosing."""
+    """Candidates for a match, as positions, sorted by detection and then by object."""
 
     detections: Array  # int32
     objects: Array  # int32
@@ -54,7 +55,7 @@ def match_candidates(
 
 def _overlapping(finder: PairFinder, columns: tuple[Array, ...], floor: float) -> Pairs:
     starts = columns[0]
-    room = 2 * int(starts[-1] - starts[0])
+    room = 2 * int(starts[-1] - starts[0]) + 1
     while True:
         pairs = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
         count = finder.find(starts, columns[1], columns[2], columns[3], floor, MOST_PAIRS, *pairs)
@@ -63,9 +64,9 @@ def _overlapping(finder: PairFinder, columns: tuple[Array, ...], floor: float) -
                 f"over {MOST_PAIRS:,} detection and object pairs of one image could match; "
                 "lower max_detections or raise the lowest IoU threshold"
             )
-        if count <= room:
+        if count < room:
             return Pairs(*(column[:count] for column in pairs))
-        room = count
+        room = count + 1
 
 
 def similar_pairs(
@@ -87,7 +88,6 @@ def similar_pairs(
         objects.categories,
         crowd,
         shapes.object_boxes,
-        category_count,
         float(protocol.inclusive_corners),
     )
     pairs = _overlapping(finder, (*detections, shapes.detection_boxes), shapes.box_floor(floor))
@@ -109,8 +109,8 @@ def match_images(
     threads: int,
 ) -> MatchTable:
     starts, rows, size = detections.starts, detections.rows, len(detections.rows)
-    categories, ranks = np.empty((2, size), np.int32)
-    scores, bands = np.empty(size), np.empty(size, np.uint8)
+    categories, ranks = memory.empty((2, size), np.int32)
+    scores, bands = memory.empty(size), memory.empty(size, np.uint8)
     crowd = objects.kinds >= Kind.CROWD.value
     cell_cap = min(max(protocol.max_detections, default=MOST_RECORDS), MOST_RECORDS)
     image_cap = MOST_RECORDS if protocol.max_per_image is None else protocol.max_per_image

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.grouping import Groups, even_groups, group_rows
 from fastmap.kernels.ordering import follow_order
 from fastmap.kernels.sorting import sort_groups
@@ -35,7 +36,7 @@ def _by_class(table: MatchTable, score_ties: str, threads: int) -> Groups:
     """Group by class, visiting in the order that the stable sort then keeps for equal scores."""
     visit = None
     if score_ties == "input" and len(table.rows) and table.rows[0] >= 0:
-        visit = np.full(int(table.rows.max()) + 1, -1, np.int32)
+        visit = memory.full(int(table.rows.max()) + 1, -1, np.int32)
         visit[table.rows] = np.arange(len(table.rows), dtype=np.int32)
         visit = visit if len(visit) == len(table.rows) else visit[visit >= 0]
     return group_rows(
@@ -51,13 +52,13 @@ def _sort(groups: Groups, first: int, stop: int) -> None:
 def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
     groups, hits = _by_class(table, score_ties, threads), table.hits
     starts, order = groups.starts, groups.rows
-    first_hits = np.full(len(table.scores), -1, np.int32)
+    first_hits = memory.full(len(table.scores), -1, np.int32)
     first_hits[hits.detections[::-1]] = np.arange(len(hits), dtype=np.int32)[::-1]
     hit_categories = table.categories[hits.detections]
     hit_starts = offsets(np.bincount(hit_categories, minlength=table.category_count))
-    bands = np.empty(len(order), np.uint8)
-    hit_order, hit_places, hit_ranks = np.empty((3, len(hits)), np.int32)
-    true, absorbed = np.empty((2, *hits.true.shape), np.uint64)
+    bands = memory.empty(len(order), np.uint8)
+    hit_order, hit_places, hit_ranks = memory.empty((3, len(hits)), np.int32)
+    true, absorbed = memory.empty((2, *hits.true.shape), np.uint64)
 
     def rank_classes(run: tuple[int, int]) -> None:
         first, stop = run

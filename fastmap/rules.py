@@ -182,7 +182,7 @@ _NORMALISERS: dict[str, Any] = {
     "keypoint_sigmas": _sigmas,
     "box_area_factor": lambda value, rule: None if value is None else _number(value, rule),
     "iou_thresholds": lambda values, rule: _fractions(values, rule, MOST_IOU_THRESHOLDS),
-    "group_weight": _number,
+    "group_weight": lambda value, rule: _fractions(_number(value, rule), rule, 1)[0],
     "recall_thresholds": lambda values, rule: tuple(
         sorted(_fractions(values, rule, MOST_RECALL_THRESHOLDS))
     ),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.geometry import Shapes
 from fastmap.grouping import group_rows
 from fastmap.kernels.matching import Kind
@@ -119,8 +120,11 @@ def select_detections(
     protocol: Protocol,
     threads: int,
 ) -> Detections:
-    images, categories = scope.detection_images, scope.detection_categories.copy()
-    bands = np.empty(len(scores), np.uint8)
+    images, categories = scope.detection_images, scope.detection_categories
+    drops = labels is not None or protocol.drop_empty_detections or protocol.score_above is not None
+    if drops or protocol.class_agnostic:
+        categories = memory.copy(categories)
+    bands = memory.empty(len(scores), np.uint8)
 
     def select(rows: slice) -> None:
         lanes.bands(shapes.detection_areas[rows], bands[rows])

@@ -5,7 +5,7 @@ No thread outlives a call, because a lasting pool hangs after `fork`, which data
 """
 
 import os
-import threading
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from itertools import count
@@ -63,17 +63,25 @@ def run_tasks(
             if report:
                 report(stage, (ticket + 1) / len(tasks))
 
+    def help_out(working: Any) -> None:
+        try:
+            drain()
+        finally:
+            working.release()
+
     helpers = []
     try:
         for _ in range(min(threads, len(tasks)) - 1):
-            helper = threading.Thread(target=drain)
-            helper.start()
-            helpers.append(helper)
+            working = allocate_lock()
+            working.acquire()
+            # `threading.Thread.start` would wait for the thread to wake, which a short job feels.
+            start_new_thread(help_out, (working,))
+            helpers.append(working)
         drain(report)
     except BaseException as interruption:
         failures[-1] = interruption
-    for helper in helpers:
-        helper.join()
+    for working in helpers:
+        working.acquire()
     if failures:
         raise failures[min(failures)]
     return outcomes

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.errors import shown
 from fastmap.kernels.boxes import measure_boxes
 from fastmap.tables import Array, Records
@@ -22,7 +23,7 @@ def stated_boxes(
     A negative size is an error, unless `notes` is there to take a warning about it.
     """
     boxes = np.full((len(records), 4), np.nan) if records.boxes is None else records.boxes
-    areas = np.empty(len(boxes))
+    areas = memory.empty(len(boxes))
     if all(run_rows(lambda rows: measure_boxes(boxes[rows], areas[rows]), len(boxes), threads)):
         return boxes, areas
     absent = np.isnan(boxes).all(axis=1) & optional

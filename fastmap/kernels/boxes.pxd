@@ -1,3 +1,5 @@
+from libc.float cimport DBL_MIN
+
 from fastmap.kernels.types cimport larger, smaller
 
 ctypedef struct Box:
@@ -15,9 +17,12 @@ cdef inline Box box_at(const double[:, :] boxes, Py_ssize_t row, double padding)
 
 
 cdef inline double intersection(const Box* a, const Box* b) noexcept nogil:
-    cdef double width = smaller(a.right, b.right) - larger(a.left, b.left)
-    cdef double height = smaller(a.bottom, b.bottom) - larger(a.top, b.top)
-    return larger(width, 0.0) * larger(height, 0.0)
+    # Clamping an end to its start, not a length to 0, keeps compilers from branching.
+    cdef double left = larger(a.left, b.left), top = larger(a.top, b.top)
+    return (
+        (larger(smaller(a.right, b.right), left) - left)
+        * (larger(smaller(a.bottom, b.bottom), top) - top)
+    )
 
 
 cdef inline double covered(
@@ -25,3 +30,8 @@ cdef inline double covered(
 ) noexcept nogil:
     """The divisor of the IoU. A crowd is judged by how much of the detection it covers."""
     return detection.area if crowd else detection.area + target.area - shared
+
+
+cdef inline double box_iou(const Box* detection, const Box* target, bint crowd) noexcept nogil:
+    cdef double shared = intersection(detection, target)
+    return shared / larger(covered(detection, target, shared, crowd), DBL_MIN)  # 0 / 0 is 0.

@@ -1,7 +1,5 @@
 """Box areas and IoU matrices."""
 
-from libc.float cimport DBL_MIN
-
 import numpy as np
 
 from fastmap.kernels.types cimport flag_t, larger
@@ -41,7 +39,6 @@ def iou_matrix(
     cdef double* area = &columns[4, 0]
     cdef double* out
     cdef Box box, other
-    cdef double shared
     cdef bint any_crowd = False
     with nogil:
         for o in range(count):
@@ -53,11 +50,8 @@ def iou_matrix(
             box, out = box_at(detections, d, 0.0), &ious[d, 0]
             for o in range(count):
                 other = Box(left[o], top[o], right[o], bottom[o], area[o])
-                shared = intersection(&box, &other)
-                # The floor turns 0 / 0 into 0 without a branch.
-                out[o] = shared / larger(covered(&box, &other, shared, False), DBL_MIN)
+                out[o] = box_iou(&box, &other, False)
             for o in range(count if any_crowd else 0):
                 if crowd[o]:
                     other = Box(left[o], top[o], right[o], bottom[o], area[o])
-                    shared = intersection(&box, &other)
-                    out[o] = shared / larger(covered(&box, &other, shared, True), DBL_MIN)
+                    out[o] = box_iou(&box, &other, True)

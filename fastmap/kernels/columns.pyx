@@ -39,8 +39,13 @@ def find_ids(
     cdef uint64_t slot, mask = slots.shape[0] - 1
     cdef Py_ssize_t row
     cdef int64_t number
+    # Where ids come in runs, as images do, the branch is foreseen and saves the look-up.
+    cdef bint in_runs = codes.shape[0] > 3 and codes[0] == codes[1] == codes[2] == codes[3]
     with nogil:
         for row in range(codes.shape[0]):
+            if in_runs and row and codes[row] == codes[row - 1]:
+                positions[row] = positions[row - 1]
+                continue
             if code_t is double:
                 if not (-2.0**63 <= codes[row] < 2.0**63 and <int64_t>codes[row] == codes[row]):
                     positions[row] = -1
@@ -61,16 +66,21 @@ def all_finite(const double[:] values):
     return finite
 
 
-def count_edges(const double[:] values, const double[::1] edges, flag_t[::1] counts):
+def count_edges(const double[::1] values, const double[::1] edges, flag_t[::1] counts):
     """Write how many of the edges each value reaches."""
-    cdef Py_ssize_t row, edge
-    cdef int count
+    cdef Py_ssize_t start = 0, size, i, edge
+    cdef double block[256]  # Counting a block edge by edge, in doubles, lets compilers vectorise.
     with nogil:
-        for row in range(values.shape[0]):
-            count = 0
+        while start < values.shape[0]:
+            size = min(256, values.shape[0] - start)
+            for i in range(size):
+                block[i] = 0.0
             for edge in range(edges.shape[0]):
-                count += values[row] >= edges[edge]
-            counts[row] = count
+                for i in range(size):
+                    block[i] += 1.0 if values[start + i] >= edges[edge] else 0.0
+            for i in range(size):
+                counts[start + i] = <int>block[i]
+            start += size
 
 
 def count_groups(

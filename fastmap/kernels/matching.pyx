@@ -33,7 +33,7 @@ def match_pairs(
     const lanes_t[:, ::1] uncounted_lanes, bint second_choice, bint last_wins,
     lanes_t[:, ::1] true, lanes_t[:, ::1] absorbed,
 ):
-    """Match the pairs, which are grouped by detection. Move the winners to the front; count them.
+    """Match the pairs, sorted by detection and object. Move the winners to the front; count them.
 
     `true` and `absorbed` (zeroed; pairs x words) get the lanes in which a pair makes its detection
     a true positive or ignored. Both bits together mark a group's weighted true positive.
@@ -62,12 +62,9 @@ def match_pairs(
             while stop < count and detections[stop] == detections[start]:
                 stop += 1
             size, best[0] = stop - start, start
-            if size > 1:  # By object and then stably by similarity, which settles ties.
+            if size > 1:  # The sort is stable, so the order of entry settles ties.
                 for i in range(size):
-                    target = objects[start + i]
-                    keys[0, i], best[i] = highest - target if last_wins else target, start + i
-                sort_by_key(&keys[0, 0], best, size, &keys[1, 0], &items[1, 0])
-                for i in range(size):
+                    best[i] = stop - 1 - i if last_wins else start + i
                     keys[0, i] = descending_key(similarities[best[i]])
                 sort_by_key(&keys[0, 0], best, size, &keys[1, 0], &items[1, 0])
             for i in range(size):

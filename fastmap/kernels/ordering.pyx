@@ -1,14 +1,19 @@
 """Puts detections in the orders that matching and curves walk."""
 
+from libc.math cimport INFINITY
+
 import numpy as np
 
+from fastmap.kernels.prefetch cimport prefetch
 from fastmap.kernels.sorting cimport descending_key, sort_by_key
 from fastmap.kernels.types cimport flag_t, index_t, offset_t, sort_key_t
 
+cdef enum:
+    LOOK_AHEAD = 96
+
 ctypedef struct Cell:
     double last_score
-    index_t count
-    index_t stamp  # The cell is empty unless this is the current walk's stamp.
+    offset_t count
 
 
 def order_images(
@@ -21,18 +26,20 @@ def order_images(
 
     A rank is a place within the image and class. A detection past a cap gets class -1.
     """
-    cdef Py_ssize_t image, start, stop, i, longest = 1
+    cdef Py_ssize_t image, start, stop, i, longest = 1, last = starts[starts.shape[0] - 1] - 1
     for image in range(starts.shape[0] - 1):
         longest = max(longest, starts[image + 1] - starts[image])
     cdef sort_key_t[::1] keys = np.empty(2 * longest, np.uint64)
     cdef index_t[::1] spare = np.empty(longest, np.int32)
-    cdef double[:, ::1] cell_memory = np.zeros((category_count + 1, 2))
-    cdef Cell* cells = <Cell*>&cell_memory[0, 0]
+    cdef double[:, ::1] cell_memory = np.empty((category_count + 1, 2))
+    cdef Cell* cells = <Cell*>&cell_memory[0, 0] + 1  # Class -1 has a cell too.
     cdef Cell* cell
-    cdef index_t row, category, rank, stamp = 0
+    cdef index_t row, category
     cdef double score
-    cdef bint must_sort, continued
+    cdef bint must_sort, out_of_order
     with nogil:
+        for i in range(-1, category_count):
+            cells[i] = Cell(INFINITY, 0)
         for image in range(starts.shape[0] - 1):
             start, stop = starts[image], starts[image + 1]
             # Detectors mostly write each class in order already, so walk first and sort on need.
@@ -42,24 +49,25 @@ def order_images(
                     for i in range(start, stop):
                         keys[i - start] = descending_key(row_scores[rows[i]])
                     sort_by_key(&keys[0], &rows[start], stop - start, &keys[longest], &spare[0])
-                stamp += 1
+                out_of_order = False
                 for i in range(start, stop):
                     row = rows[i]
-                    category, score, rank = row_categories[row], row_scores[row], 0
-                    if category >= 0:
-                        cell = &cells[category]
-                        continued = cell.stamp == stamp
-                        if continued & (score > cell.last_score):
-                            break
-                        rank = cell.count * continued
-                        cell.last_score, cell.count, cell.stamp = score, rank + 1, stamp
-                        if rank >= cell_cap or i - start >= image_cap:
-                            category = -1
-                    categories[i], scores[i], ranks[i] = category, score, rank
+                    prefetch(&row_scores[rows[min(i + LOOK_AHEAD, last)]])
+                    category, score = row_categories[row], row_scores[row]
+                    cell = &cells[category]
+                    out_of_order |= (score > cell.last_score) & (category >= 0)
+                    categories[i], scores[i], ranks[i] = category, score, cell.count
+                    cell.last_score = score
+                    cell.count += 1
                     bands[i] = row_bands[row]
-                else:
+                for i in range(start, stop):
+                    cells[categories[i]] = Cell(INFINITY, 0)
+                if not out_of_order:
                     break
                 must_sort = True
+            if stop - start > min(cell_cap, image_cap):
+                for i in range(start, stop):
+                    categories[i] |= -((ranks[i] >= cell_cap) | (i - start >= image_cap))
 
 
 def follow_order(

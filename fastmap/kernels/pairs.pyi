@@ -8,7 +8,6 @@ class PairFinder:
         categories: Array,
         crowd: Array,
         boxes: Array,
-        category_count: int,
         padding: float,
     ) -> None: ...
     def find(

@@ -10,21 +10,7 @@ from libc.string cimport memset
 import numpy as np
 
 from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t
-
-cdef extern from *:
-    """
-    #ifdef _MSC_VER
-    #include <intrin.h>
-    static int lowest_bit(unsigned __int64 x) {
-        unsigned long bit;
-        _BitScanForward64(&bit, x);
-        return bit;
-    }
-    #else
-    #define lowest_bit __builtin_ctzll
-    #endif
-    """
-    int lowest_bit(lanes_t) noexcept nogil
+from fastmap.kernels.words cimport trailing_zeros
 
 ctypedef struct Lane:
     double found  # True positives so far, with their weights.
@@ -65,18 +51,22 @@ cdef class Tracer:
         self.with_notes = trace.notes is not None
 
     def run(self, Py_ssize_t first_column, Py_ssize_t stop_column):
-        cdef Py_ssize_t column, category, word, longest = 0
+        cdef Py_ssize_t column, category, word, longest = 0, most = 0
         for column in range(first_column, stop_column if self.with_peaks else 0):
             category = self.categories[column]
             longest = max(longest, self.starts[category + 1] - self.starts[category])
+            most = max(most, <Py_ssize_t>self.totals[column])
         cdef index_t[::1] before = np.empty(longest + 1, np.int32)
+        cdef index_t[::1] reached = np.empty(most + 2, np.int32)
         cdef Py_ssize_t last_lane = self.first_lane + self.thresholds - 1
         with nogil:
             for column in range(first_column, stop_column):
                 if self.with_peaks:
                     self.count_detections(self.categories[column], &before[0])
+                if self.with_steps:
+                    self.count_steps(self.totals[column], &reached[0])
                 for word in range(self.first_lane // 64, last_lane // 64 + 1):
-                    self.walk(column, word, &before[0])
+                    self.walk(column, word, &before[0], &reached[0])
                 if self.with_steps and self.with_notes:
                     self.note_top_score(column)
 
@@ -95,7 +85,20 @@ cdef class Tracer:
                 count += counted[bands[start + i]]
                 before[i + 1] = count
 
-    cdef void walk(self, Py_ssize_t column, Py_ssize_t word, const index_t* before) noexcept nogil:
+    cdef inline Py_ssize_t advance(self, Py_ssize_t step, double recall) noexcept nogil:
+        while step < self.steps.shape[0] and self.steps[step] <= recall:
+            step += 1
+        return step
+
+    cdef void count_steps(self, double total, index_t* reached) noexcept nogil:
+        """The recall steps that each whole count reaches, found once for all thresholds."""
+        cdef Py_ssize_t count, step = 0
+        for count in range(<Py_ssize_t>total + 2):
+            reached[count] = step = self.advance(step, count / total)
+
+    cdef void walk(
+        self, Py_ssize_t column, Py_ssize_t word, const index_t* before, const index_t* reached
+    ) noexcept nogil:
         cdef Py_ssize_t category = self.categories[column], start = self.starts[category]
         cdef Py_ssize_t shift = 64 * word - self.first_lane  # Bit + shift is the threshold.
         cdef Py_ssize_t low = max(0, -shift), high = min(64, self.thresholds - shift)
@@ -117,16 +120,16 @@ cdef class Tracer:
             # An ignored detection that does not count anyway changes nothing.
             bits = self.absorbed[hit, word] & mask & ~true if own else 0
             while bits:
-                lanes[lowest_bit(bits)].matched += 1
+                lanes[trailing_zeros(bits)].matched += 1
                 bits &= bits - 1
             while true:
-                bit = lowest_bit(true)
+                bit = trailing_zeros(true)
                 true &= true - 1
                 lane = &lanes[bit]
                 weight = self.group_weight if self.absorbed[hit, word] >> bit & 1 else 1.0
                 lane.found += weight
                 if self.with_peaks:
-                    self.record(lane, earlier - lane.matched, weight, place, bit + shift, column)
+                    self.record(lane, earlier, weight, place, bit + shift, column, reached)
                     lane.matched += own
         for bit in range(low, high):
             self.found[bit + shift, column] = lanes[bit].found
@@ -136,28 +139,27 @@ cdef class Tracer:
                 )
 
     cdef inline void record(
-        self, Lane* lane, double wrong, double weight, Py_ssize_t place, Py_ssize_t threshold,
-        Py_ssize_t column,
+        self, Lane* lane, index_t earlier, double weight, Py_ssize_t place, Py_ssize_t threshold,
+        Py_ssize_t column, const index_t* reached,
     ) noexcept nogil:
-        cdef double precision = lane.found / (wrong + lane.found + self.epsilon), recall
-        cdef Py_ssize_t step = lane.step
+        cdef double precision = lane.found / (earlier - lane.matched + lane.found + self.epsilon)
+        cdef Py_ssize_t step, passed
+        cdef double* peak
         if not self.with_steps:
-            self.peaks[self.slots[column] + step, threshold, 0] = precision
-            self.notes[self.slots[column] + step, threshold, 0] = weight
+            self.peaks[self.slots[column] + lane.step, threshold, 0] = precision
+            self.notes[self.slots[column] + lane.step, threshold, 0] = weight
             lane.step += 1
             return
-        recall = lane.found / self.totals[column]
-        while step < self.steps.shape[0] and self.steps[step] <= recall:
-            if self.with_notes:
-                self.notes[step, threshold, column] = self.scores[self.order[place]]
-            step += 1
-        if step > lane.step:  # The bin's first visit: writing without reading spares a cache miss.
-            self.peaks[step - 1, threshold, column] = precision
-        elif step:
-            self.peaks[step - 1, threshold, column] = larger(
-                self.peaks[step - 1, threshold, column], precision
-            )
-        lane.step = step
+        step = reached[<Py_ssize_t>lane.found]
+        if self.group_weight != 1.0:  # The count may lie between two whole ones.
+            step = self.advance(step, lane.found / self.totals[column])
+        if step:
+            peak = &self.peaks[step - 1, threshold, column]
+            peak[0] = larger(peak[0], precision)
+        if self.with_notes:
+            for passed in range(lane.step, step):
+                self.notes[passed, threshold, column] = self.scores[self.order[place]]
+            lane.step = step
 
     cdef void note_top_score(self, Py_ssize_t column) noexcept nogil:
         """Recall 0 is reached by the top detection, even an ignored one. No cap removes it."""
