@@ -106,6 +106,13 @@ def test_ids_may_be_of_any_size_sign_or_type(given):
 
 
 @both_ways
+def test_a_large_id_late_in_a_list_leaves_the_earlier_ones_intact(given):
+    ids = [*range(-5000, 5000), 2**31, 3]
+    found = read_detections(given([{**RESULT, "image_id": each} for each in ids]), threads=2)
+    assert found.image_ids.tolist() == ids
+
+
+@both_ways
 @pytest.mark.parametrize(
     "change, said",
     [
@@ -144,6 +151,8 @@ def test_a_fault_deep_in_a_file_is_the_first_one_and_has_its_position(results):
     [
         (b"", "empty"),
         (b"[]]", "expected nothing more"),
+        (text([RESULT]).data[:-1] + b",]", "a comma must not follow the last item"),
+        (b"[" * 20_000_000, "more values than the limit"),
         (b"[1]", "result 0 must be an object"),
         (b"image_id,score", "expected a list or an object"),
         (b'{"results": []}', r"annotations is missing from the keys \['results'\]"),

@@ -156,14 +156,11 @@ def record_error(source: str, schema: Schema, row: int, record: Any, faulty: int
         field = next(other for other in schema.fields if other.key == field.unless[0])
     if not _is_blank(record.get(field.key)):
         return InputError(f"{place}: {problem(field, record[field.key])}")
-    if field.key not in record:
-        said = f"{field.key} is missing from {shown(list(record))}"
-    elif record[field.key] is None:
-        said = f"{field.key} is null"
-    else:
-        said = f"{field.key} is empty"
+    if field.key in record:
+        blank = "null" if record[field.key] is None else "empty"
+        return InputError(f"{place}: {field.key} is {blank}")
     advice = f"; {_ADVICE[field.key]}" if field.key in _ADVICE and row == 0 else ""
-    return InputError(f"{place}: {said}{advice}")
+    return InputError(f"{place}: {field.key} is missing from {shown(list(record))}{advice}")
 
 
 def _is_blank(value: Any) -> bool:

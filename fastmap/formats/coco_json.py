@@ -38,7 +38,9 @@ class Document:
                 return None
             raise InputError(f"{self._text.name}: the file is empty; an empty list is written []")
         if self._opening != b"{":
-            raise broken(self._text, self._start, "expected a list or an object")
+            raise broken(
+                self._text, self._start, "expected a list or an object, with nothing before it"
+            )
         lists: Lists = {}
         token, position = self._scanner.token(self._start + 1)
         while token != b"}":
@@ -77,7 +79,9 @@ class Document:
 
     def _key(self, position: int) -> tuple[str, int]:
         """The key from `position` on, and the position after its colon."""
-        start = self._after(b'"', position, "a key in double quotes") - 1
+        start = (
+            self._after(b'"', position, "a key in double quotes, and no comma after the last") - 1
+        )
         end = self._scanner.skip_value(start)
         self.keys.append(json.loads(self._text.read(start, end - start).decode()))
         if len(self.keys) > MOST_TOP_LEVEL_KEYS:

@@ -4,7 +4,6 @@ from typing import Any
 from fastmap.kernels.chunks import Chunk
 
 PADDING: int
-DEEPEST: int
 
 class Stop(IntEnum):
     GOING = 0

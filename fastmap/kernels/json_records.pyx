@@ -23,9 +23,10 @@ cpdef enum Stop:
 
 cpdef enum:
     PADDING = 32  # Spare bytes that a window needs after its text.
-    DEEPEST = 200
 
 cdef enum:
+    DEEPEST = 200
+    MOST_VALUES = 10_000_000  # In one record.
     LONGEST_TOKEN = 16  # An error this near a window's end may come from a cut escape or literal.
     MOST_MISSES = 3  # In a row, before a pattern is dropped.
     MOST_LESSONS = 6  # Patterns tried in one window.
@@ -43,8 +44,16 @@ cdef struct Scan:
     yy.yyjson_alc allocator
 
 
+cdef inline bint is_too_large(const Buffer* block) noexcept nogil:
+    """yyjson grows its block by half each time, so it asks for this only past MOST_VALUES."""
+    return block.size > 1.6 * MOST_VALUES * sizeof(yy.yyjson_val)
+
+
 # yyjson asks for one block for each record, and gets the same one each time.
 cdef void* reuse(void* block, size_t size) noexcept nogil:
+    (<Buffer*>block).size = size
+    if is_too_large(<Buffer*>block):
+        return NULL
     if size > (<Buffer*>block).capacity and not chunks.grow(<Buffer*>block, size):
         return NULL
     return (<Buffer*>block).data
@@ -110,7 +119,13 @@ cdef Stop read_next(Scan* scan, Rows* rows) noexcept nogil:
     cdef bint ended = False
     if scan.position == scan.length:
         return broken(scan, scan.length, "unexpected end of data")
+    if scan.is_list and scan.text[scan.position] == b"]":
+        return broken(scan, scan.position, "a comma must not follow the last item")
     document = parse(scan, &error)
+    if document.val_read > MOST_VALUES if document else is_too_large(<Buffer*>scan.allocator.ctx):
+        scan.reached = scan.length
+        scan.problem = "a record holds more values than the limit of 10 million"
+        return BROKEN
     if not document:
         rows.out_of_memory = error.code == yy.YYJSON_READ_ERROR_MEMORY_ALLOCATION
         return broken(scan, scan.position + error.pos, error.msg)

@@ -47,7 +47,7 @@ cdef object plain(value, chunks.Form form, int depth):
     if depth > DEEPEST_FIELD:
         return value
     if type(value) is numpy_array and form in (chunks.BOX, chunks.POINTS):
-        if not value.dtype.hasobject:
+        if value.dtype.char in "fdil":
             return value.tolist()
     kind = kind_of(<node_t>value)
     if kind == nodes.LIST_NODE:
@@ -78,7 +78,8 @@ cdef object plain(value, chunks.Form form, int depth):
     if isinstance(value, Sequence):
         return [plain(item, form, depth + 1) for item in value]
     if isinstance(value, (Real, Decimal)):
-        return plain(int(value), form, depth) if value % 1 == 0 else float(value)
+        is_whole = isfinite(float(value)) and value == int(value)
+        return plain(int(value), form, depth) if is_whole else float(value)
     if form == chunks.LABEL or isinstance(value, PathLike):
         return str(value)
     return None if form == chunks.HINT else value
@@ -139,9 +140,14 @@ cdef int gather(
     cdef int i, j, field
     cdef node_t box
     for i in range(count):
+        fetch_soon(records[i])
+    for i in range(count):
         if not PyDict_Check(records[i]):
             count = i
             break
+        for j in range(3):
+            fetch_soon(dict_entries(records[i]) + 64 * j)
+    for i in range(count):
         find_fields(rows, records[i], cache, batch[i].of)
     for field in range(rows.fields):
         if rows.columns[field].form != chunks.BOX:
@@ -156,17 +162,6 @@ cdef int gather(
                 for j in range(4):
                     fetch_soon(first_item(box)[j])
     return count
-
-
-cdef inline void look_ahead(list records, Py_ssize_t row) noexcept:
-    """Start loading the dicts of later batches, and then their entries."""
-    cdef cursor_t ahead = first_item(<node_t>records) + row
-    cdef int line
-    if <size_t>row + 2 * BATCH < length_of(<node_t>records):
-        fetch_soon(ahead[2 * BATCH])
-        if PyDict_Check(ahead[<int>BATCH]):
-            for line in range(3):
-                fetch_soon(dict_entries(ahead[<int>BATCH]) + 64 * line)
 
 
 def read_dicts(Chunk chunk not None, list records not None, Py_ssize_t start, Py_ssize_t stop):
@@ -189,7 +184,6 @@ def read_dicts(Chunk chunk not None, list records not None, Py_ssize_t start, Py
         size = min(2 * size, BATCH)
         for i in range(count):
             row += 1
-            look_ahead(records, row)
             field = read_record(rows, batch[i].of, 0)
             if field >= 0:
                 field = resume(rows, batch[i].of, field)
