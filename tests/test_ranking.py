@@ -7,7 +7,7 @@ from types import MappingProxyType
 import numpy as np
 import pytest
 
-from fastmap import InputError
+from fastmap import InputError, InputWarning
 from fastmap.ranking import evaluate, runs
 from tests.support import require, shared
 
@@ -125,6 +125,13 @@ def test_a_missing_query_is_an_error_unless_told_otherwise():
     assert evaluate(QRELS, {**run, "q2": {}}).map == 0.25
     assert evaluate(QRELS, {}, missing_queries="zero").map == 0
     assert evaluate(QRELS, ([], [], []), missing_queries="zero").map == 0
+
+
+@pytest.mark.parametrize("ids", [("D7", '"D7"'), ("D7", "d7"), ("7", "7.0"), ("007", "7")])
+def test_a_zero_from_respelled_ids_comes_with_a_warning(ids):
+    with pytest.warns(InputWarning, match="spelled differently"):
+        assert evaluate({"q": {ids[0]: 1}}, {"q": {ids[1]: 1}}).map == 0
+    assert evaluate({"q": {ids[0]: 1}}, {"q": {"8": 1}}).map == 0
 
 
 def test_every_form_of_input_gives_the_same_result():

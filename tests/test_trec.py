@@ -61,7 +61,10 @@ def test_a_run_reads_alike_however_it_was_saved(saved, data):
         ("run", RUN.replace(b"-7", b"NaN"), "line 3: the score 'NaN' is not a number"),
         ("run", RUN.replace(b"2.5", b"2,5"), "line 1: the score '2,5'.*decimal point"),
         ("run", b"query Q0 doc rank score tag\n" + RUN, "line 1: .*heading, start it with #"),
-        ("run", RUN.replace(b"b#1", b"b c"), "line 2: .*Ids cannot hold spaces"),
+        ("run", RUN.replace(b"b#1", b"b c"), "line 2: .*cannot hold spaces"),
+        ("run", RUN.replace(b"b#1", b"chapter 7"), "line 2: .*cannot hold spaces"),
+        ("run", RUN.replace(b"2.5", b"1 200.5"), "line 1: .*hold spaces"),
+        ("run", RUN.replace(b"2.5", b'"2.5"'), "line 1: .*without quotes"),
         ("run", RUN.replace(b" ", b","), "line 1: .*spaces or tabs"),
         ("run", RUN.decode().encode("utf-16"), "line 1: .*UTF-16"),
         ("run", b"q1 0 a 1\n", "line 1: .*swapped"),
@@ -70,7 +73,7 @@ def test_a_run_reads_alike_however_it_was_saved(saved, data):
         ("run", gzip.compress(RUN)[:-9], "gzip data stops short"),
         ("run", RUN + b"x" * (3 << 20), "at byte 56 is longer than the limit"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_bad_line_names_the_place_and_the_cause(saved, kind, data, message):
     with pytest.raises(InputError, match=message):
@@ -81,6 +84,11 @@ def test_a_duplicate_names_both_lines(saved):
     run = saved(b"# c\n" + RUN + b"\n\nq1 Q0 b#1 3 0 tag\n")
     with pytest.raises(InputError, match=r"line 7: duplicate document 'b#1' .*'q1'.* line 3$"):
         evaluate({"q1": {"a": 1}}, run)
+
+
+def is_json_number(text):
+    match = re.fullmatch(rb"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", text)
+    return match and math.isfinite(float(text))
 
 
 def plain_reading(data, kind):
@@ -96,9 +104,8 @@ def plain_reading(data, kind):
         last, *remark = re.split(rb"[\0-\x1f]", fields[wanted - 1], maxsplit=1)
         if not last or min(b"".join(fields[: wanted - 1])) < 0x20:
             return number
-        rank = re.fullmatch(rb"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", fields[3])
-        has_rank = kind == "run" and rank and math.isfinite(float(rank[0]))
-        if (remark or len(fields) > wanted) and not has_rank:
+        may_remark = kind == "run" and is_json_number(fields[3]) and not is_json_number(last)
+        if (remark or len(fields) > wanted) and not may_remark:
             return number
         try:
             value = float(fields[position].replace(b"_", b"?"))

@@ -27,6 +27,7 @@ FIELDS = {
 }
 BLOCK_BYTES = 1 << 20  # Also the longest line.
 SPARE = 8  # Kernels read text a word at a time.
+_HEADING = "If this line is a heading, start it with #"
 
 
 class Texts(NamedTuple):
@@ -230,19 +231,25 @@ def _what_is_wrong(line: bytearray, kind: str) -> str:
     found = shown(_as_text(b" ".join(fields)))
     if re.search(rb"[\x00-\x08\x0e-\x1f]", line):
         return f"{found} has a control character. Is the file UTF-16, or not text? Save it as UTF-8"
-    layout = f"a {kind} line has {len(names)}: {' '.join(names)}"
-    position = 3 if kind == "qrels" else 4
-    if len(fields) == len(names) or (kind == "run" and len(fields) > 6 and fields[3].isdigit()):
-        problem = f"the {names[position]} {shown(_as_text(fields[position]))} is not a number"
-        if re.fullmatch(rb"[-+]?\d+,\d+", fields[position]):
+    if len(fields) == len(names):
+        position = 3 if kind == "qrels" else 4
+        text = fields[position]
+        problem = f"the {names[position]} {shown(_as_text(text))} is not a number"
+        if re.fullmatch(rb"[-+]?\d+,\d+", text):
             return f"{problem}. Use a decimal point"
-        return problem if b"nan" in fields[position].lower() else f"{problem}. {_HEADING}"
-    problem = f"{found} has {len(fields)} field{'s' * (len(fields) != 1)}, but {layout}"
+        if text.startswith((b'"', b"'")):
+            return f"{problem}. Save the file without quotes"
+        return f"{problem}. {_HEADING}" if re.fullmatch(rb"(?i)(?!nan$)[a-z_]+", text) else problem
+    problem = (
+        f"{found} has {len(fields)} field{'s' * (len(fields) != 1)}, "
+        f"but a {kind} line has {len(names)}: {' '.join(names)}"
+    )
     if len(fields) == len(FIELDS["run" if kind == "qrels" else "qrels"]):
         return f"{problem}. Are the arguments swapped? The qrels come first, then the run"
     if re.search(rb"[,;|].*[,;|]", line):
         return f"{problem}. Separate fields with spaces or tabs"
-    return f"{problem}. {'Ids cannot hold spaces. ' * (len(fields) > len(names))}{_HEADING}"
-
-
-_HEADING = "If this line is a heading, start it with #"
+    if len(fields) > len(names):
+        problem += ". Ids and numbers cannot hold spaces"
+        if kind == "run":
+            problem += ", and with remarks, the rank and the score must be numbers and the tag not"
+    return f"{problem}. {_HEADING}"

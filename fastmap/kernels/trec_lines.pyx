@@ -99,6 +99,18 @@ cdef inline bint read_number(const Line* line, int field, double* number) noexce
     return True
 
 
+cdef inline bint has_remark(const Line* line) noexcept nogil:
+    """Runs may have remarks after the tag. But a space within an id or a number looks the same,
+    and would shift the fields, so the rank must be a number and the tag must not.
+    """
+    cdef double number
+    return (
+        line.fields == RUN_FIELDS
+        and read_number(line, 3, &number)
+        and not read_number(line, 5, &number)
+    )
+
+
 cdef inline offset_t copy_field(
     const Line* line, int field, uint8_t* text, offset_t end
 ) noexcept nogil:
@@ -140,7 +152,6 @@ def split_lines(const uint8_t[::1] block, Py_ssize_t size, int fields):
     cdef Py_ssize_t i, length, query_length = 0, malformed = -1
     cdef Py_ssize_t lines = 0, rows = 0, changes = 0, skips = 0, skipped = 0, others = 0
     cdef int value_field = 3 if fields == QRELS_FIELDS else 4
-    cdef double rank
     cdef Line line
     ends[0, 0] = ends[1, 0] = 0
     with nogil:
@@ -149,11 +160,7 @@ def split_lines(const uint8_t[::1] block, Py_ssize_t size, int fields):
             lines += 1
             if line.fields == 0:
                 continue
-            # Runs may have remarks after the tag. But a document id with a space in it looks the
-            # same, and would turn the rank into the score.
-            if line.fields != fields or (
-                line.continues and (fields == QRELS_FIELDS or not read_number(&line, 3, &rank))
-            ):
+            if line.fields != fields or (line.continues and not has_remark(&line)):
                 malformed = lines - 1
                 break
             if lines - 1 - rows != skipped:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import check_output_size
-from fastmap.errors import InputError, shown
+from fastmap.errors import InputError, shown, warn
 from fastmap.formats.trec import Listing
 from fastmap.grouping import even_groups, group_rows
 from fastmap.kernels.judging import Grouped, score_queries
@@ -21,6 +21,7 @@ from fastmap.threads import run_rows, run_tasks, thread_count
 CUTOFFS = (5, 10, 15, 20, 30, 100, 200, 500, 1000)
 EVERY_RANK = 2**63 - 1
 ROWS_PER_TASK = 1 << 17
+ROWS_SAMPLED = 20_000
 
 
 def evaluate(
@@ -83,6 +84,8 @@ def evaluate(
 
     run_tasks(score, even_groups(offsets(sizes), ROWS_PER_TASK), threads)
 
+    if not counts[:, 2].any():
+        _warn_of_respelled_ids(judged, ranked)
     if missing_queries == "skip":
         names, sums, counts = list(compress(names, answered)), sums[answered], counts[answered]
     values = share(sums, counts[:, 1:2]).T
@@ -122,3 +125,19 @@ def _check_missing(
         f"{run.source} lacks {len(absent)} of the {len(names)} judged queries: {shown(absent)}. "
         f'Score them 0 with -c (missing_queries="zero"){skip if answered.any() else ""}'
     )
+
+
+def _warn_of_respelled_ids(qrels: Listing, run: Listing) -> None:
+    """Explain a score of 0 that quotes, letter case or a spreadsheet's numbers seem to cause."""
+
+    def by_bare_form(listing: Listing) -> dict[str, str]:
+        ids = map(listing.documents.at, range(min(len(listing.values), ROWS_SAMPLED)))
+        return {name.strip("\"' ").removesuffix(".0").lstrip("0").lower(): name for name in ids}
+
+    judged, retrieved = by_bare_form(qrels), by_bare_form(run)
+    pairs = [(name, retrieved[bare]) for bare, name in judged.items() if bare in retrieved]
+    if pairs and all(one != other for one, other in pairs):
+        warn(
+            "no relevant document was retrieved, and ids seem to be spelled differently: "
+            f"{qrels.source} has {shown(pairs[0][0])} where {run.source} has {shown(pairs[0][1])}"
+        )
