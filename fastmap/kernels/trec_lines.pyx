@@ -8,21 +8,10 @@ import numpy as np
 
 from fastmap.kernels.types cimport index_t, offset_t
 from fastmap.kernels.words cimport same_text, short_word_at, trailing_zeros, word_at
+from fastmap.kernels.yyjson cimport yyjson_read_number, yyjson_val
 
-cdef extern from *:
-    """
-    /* Compiled in, so that the number reader is inlined and the rest of the library dropped. */
-    #define yyjson_api static inline
-    #define YYJSON_DISABLE_WRITER 1
-    #define YYJSON_DISABLE_UTILS 1
-    #include "yyjson.c"
-    #undef likely
-    #undef unlikely
-    """
-    ctypedef struct yyjson_val:
-        pass
-    const char* yyjson_read_number(const char*, yyjson_val*, int, void*, void*) nogil
-    double yyjson_get_num(yyjson_val*) nogil
+cdef extern from * nogil:
+    double yyjson_get_num(yyjson_val*)
 
 cdef enum:
     QRELS_FIELDS = 4
