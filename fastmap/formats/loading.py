@@ -1,34 +1,111 @@
-"""Reads the two inputs of an evaluation, whatever their formats."""
+"""Reads the two inputs of an evaluation, whatever their formats.
 
-from dataclasses import dataclass, replace
+Two COCO inputs that share their ids are read as they are. Anything else goes to joining.py.
+"""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from fastmap.boxes import to_xywh
-from fastmap.formats import coco
+from fastmap.errors import InputError
+from fastmap.formats import coco, coco_tables
+from fastmap.formats.coco_dicts import read_dicts
+from fastmap.formats.coco_fields import CATEGORIES, IMAGES
+from fastmap.formats.coco_json import Document
+from fastmap.formats.columns import column_names
+from fastmap.formats.options import InputOptions
+from fastmap.formats.sources import open_text
 from fastmap.tables import GroundTruth, Records
 
+__all__ = ["InputOptions", "load"]
 
-@dataclass(frozen=True)
-class InputOptions:
-    """What the inputs do not say about themselves."""
-
-    box_format: str | None = None
-    ground_truth_box_format: str | None = None
-    ground_truth_format: str | None = None
-    detection_format: str | None = None
+_OTHER_SUFFIXES = (".xml", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".parquet", ".pq")
+_LISTS = {"images": IMAGES, "categories": CATEGORIES}
 
 
 def load(
     ground_truth: Any, detections: Any, iou_type: str, options: InputOptions, threads: int
 ) -> tuple[GroundTruth, Records]:
     """Both inputs, with the ground truth's ids and with boxes as x, y, width, height."""
-    truth = coco.read_ground_truth(ground_truth, iou_type, threads)
-    found = coco.read_detections(detections, iou_type, threads)
-    truth = replace(truth, objects=_with_xywh(truth.objects, options.ground_truth_box_format))
-    return truth, _with_xywh(found, options.box_format)
+    truth_format, ground_truth = _format(ground_truth, options, iou_type, scored=False)
+    found_format, detections = _format(detections, options, iou_type, scored=True)
+    if truth_format == "coco":
+        is_columns = "annotations" not in (column_names(ground_truth) or ["annotations"])
+        box_format = options.ground_truth_box_format or (options.box_format if is_columns else None)
+        truth = coco.read_ground_truth(ground_truth, iou_type, threads)
+        ground_truth = replace(truth, objects=_with_xywh(truth.objects, box_format))
+    if found_format in ("coco", "ultralytics"):
+        found = _with_xywh(coco.read_detections(detections, iou_type, threads), options.box_format)
+        listing = _own_lists(detections, found, threads)
+        if truth_format == found_format == "coco" and listing is None:
+            has_names = found.image_ids.values is not None and truth.images.ids.values is None
+            if not has_names and not _needs_joining(options):
+                return ground_truth, found
+        detections = listing or found
+
+    from fastmap.formats.joining import Input, join
+
+    return join(
+        Input(truth_format, ground_truth), Input(found_format, detections), options, threads
+    )
+
+
+def _needs_joining(options: InputOptions) -> bool:
+    names = (
+        "class_names",
+        "detection_class_names",
+        "image_list",
+        "image_labels",
+        "class_hierarchy",
+    )
+    return any(getattr(options, name) is not None for name in names)
+
+
+def _format(source: Any, options: InputOptions, iou_type: str, scored: bool) -> tuple[str, Any]:
+    """The format, and what to read in it."""
+    given = options.detection_format if scored else options.ground_truth_format
+    if not isinstance(source, str | os.PathLike):
+        if given not in (None, "coco", "ultralytics"):
+            raise InputError(f"the format {given} is read from a path, not from memory")
+        return given or "coco", source
+    name = os.fsdecode(source)
+    has_other_suffix = name.lower().removesuffix(".gz").endswith(_OTHER_SUFFIXES)
+    if not os.path.isdir(name) and (
+        given in ("coco", "ultralytics") or (given is None and not has_other_suffix)
+    ):
+        return given or "coco", source
+
+    from fastmap.formats.recognition import recognise
+
+    reader = {"openimages": "table", "ultralytics": "coco"}.get(given or "", given)
+    found, path = recognise(name, reader, options, scored)
+    if found != "coco" and iou_type != "bbox":
+        raise InputError(f"iou_type {iou_type} needs COCO inputs; only boxes are read from {found}")
+    return given if given == "ultralytics" else found, path
 
 
 def _with_xywh(records: Records, box_format: str | None) -> Records:
     if box_format is None or records.boxes is None:
         return records
     return replace(records, boxes=to_xywh(records.boxes, box_format))
+
+
+def _own_lists(source: Any, found: Records, threads: int) -> GroundTruth | None:
+    """Results with the images and categories that come with them, if any do."""
+    lists = None
+    with suppress(InputError):  # Results are valid whatever stands beside them.
+        if isinstance(source, Mapping) and "annotations" in source:
+            lists = {
+                key: read_dicts(source[key], found.source, schema)
+                for key, schema in _LISTS.items()
+                if type(source.get(key)) is list
+            }
+        elif isinstance(source, str | os.PathLike) and os.path.isfile(source):
+            with open_text(source) as text:
+                lists = Document(text, threads).lists(_LISTS)
+    if not lists:
+        return None
+    return coco_tables.ground_truth(found, lists.get("images"), lists.get("categories"))

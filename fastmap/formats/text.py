@@ -1,0 +1,63 @@
+"""A text file for each image: `class [score] four numbers [difficult]` on each line."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fastmap.formats.class_names import NAME_FILES, names_beside
+from fastmap.formats.contents import (
+    Contents,
+    Request,
+    distinct,
+    looks_normalised,
+    rows_with,
+    words_of,
+)
+from fastmap.formats.folders import annotation_files
+from fastmap.formats.lines import Lines
+from fastmap.formats.spelling import loosely
+from fastmap.tables import Ids
+
+
+def _mend_names(lines: Lines, needed: int, known: set[str]) -> None:
+    """Move the number of a known class such as "type 2" back into its name."""
+    rows = np.flatnonzero(lines.counts > needed)
+    pairs = lines.names.codes[rows] + 1j * lines.numbers[lines.starts[rows]]
+    pairs, places = np.unique(pairs, return_inverse=True)
+    words = words_of(lines.names)
+    longer = [f"{words[int(pair.real)]} {pair.imag:.15g}" for pair in pairs.tolist()]
+    is_known = np.array([loosely(name) in known for name in longer], bool)[places]
+    rows, codes = rows[is_known], lines.names.codes.copy()
+    codes[rows] = len(words) + places[is_known]
+    lines.names = distinct(codes, words + longer)
+    lines.starts[rows] += 1
+    lines.counts[rows] -= 1
+
+
+def read(path: Path, request: Request) -> Contents:
+    images, paths = annotation_files(path, ".txt", NAME_FILES)
+    lines = Lines(paths, request.threads)
+    class_names = None if request.names_given else names_beside([path])
+    needed = 5 if request.scored else 4
+    known = set(map(loosely, class_names.names.values() if class_names else request.known_classes))
+    if any(name.rpartition(" ")[2][:1].isdigit() and " " in name for name in known):
+        _mend_names(lines, needed, known)
+    scores = difficult = None
+    if request.scored:
+        lines.expect(lines.counts == 5, "a class, a score and four box numbers")
+        scores = lines.columns(0, 1)[:, 0]
+    else:
+        flags = np.zeros(len(lines.counts))
+        flagged = lines.counts == 5
+        flags[flagged] = lines.columns(4, 1, flagged).reshape(-1)
+        fits = (lines.counts == 4) | (flagged & ((flags == 0) | (flags == 1)))
+        lines.expect(fits, "a class, four box numbers and perhaps 'difficult', 0 or 1", "difficult")
+        difficult = (flags == 1) | ~rows_with(lines.last_words, "")
+    numbers = lines.columns(needed - 4, 4)
+    boxes = request.xywh(numbers, str(path))
+    records = lines.records(
+        str(path), Ids(lines.files, images), lines.names, boxes, scores=scores, difficult=difficult
+    )
+    return Contents(
+        records, normalised=looks_normalised(numbers), numbers="places", class_names=class_names
+    )

@@ -1,0 +1,3 @@
+from fastmap.kernels.sheets import Batch
+
+def read_json_files(batch: Batch, paths: bytes) -> tuple[str, int, str] | None: ...

@@ -1,0 +1,3 @@
+from fastmap.kernels.sheets import Batch
+
+def read_lines(batch: Batch, paths: bytes, may_be_missing: bool) -> None: ...

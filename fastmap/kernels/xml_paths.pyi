@@ -1,0 +1,6 @@
+from fastmap.kernels.sheets import Batch
+
+def read_xml_files(
+    batch: Batch, paths: bytes, with_lines: bool = False
+) -> tuple[str, int, str] | None: ...
+def read_xml_piece(batch: Batch, before: bytes, piece: bytes, after: bytes) -> bool: ...
