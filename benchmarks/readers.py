@@ -26,7 +26,7 @@ def with_fastmap(name, path, images):
         importlib.import_module(module)
     inputs, options = (path, []), {"box_format": "xyxy"} if name == "text" else {}
     if name == "yolo":
-        options = {"images": images}
+        options = {"image_folder": images}
     if name == "devkit":
         ids = sorted(file.stem for file in Path(images).iterdir())
         boxes = [[0, 0, 1, 1]] * len(ids)

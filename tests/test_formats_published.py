@@ -54,7 +54,7 @@ def voc100_images(tmp_path_factory):
     ],
 )
 def test_every_pair_of_voc100_encodings_gives_one_result(truth, detections, voc100_images):
-    options = dict(VOC100_DETECTIONS[detections], images=voc100_images)
+    options = dict(VOC100_DETECTIONS[detections], image_folder=voc100_images)
     if detections != "coco_format":
         options["detection_class_names"] = VOC100 / "voc.names"
     inputs = VOC100 / "gts" / truth, VOC100 / "dets" / detections

@@ -1,5 +1,6 @@
 """The sizes of image files, as shown: an EXIF quarter turn swaps width and height."""
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,8 +15,7 @@ def read_sizes(paths: Sequence[str]) -> Array:
     measure = optional_module("imagesize").get
     sizes = []
     for path in paths:
-        with open(path, "rb", buffering=4096) as file:
-            width, height = measure(file)
+        width, height = measure(os.fsencode(path))  # As bytes, it is never taken for a URL.
         if width <= 0 or height <= 0:
             raise InputError(f"{printable(path)}: cannot read the image's size; is it damaged?")
         sizes.append((height, width))

@@ -42,11 +42,11 @@ def read_contents(given: Input, request: Request) -> Contents:
 def read_truth(given: Input, options: InputOptions, threads: int) -> Truth:
     names = read_class_names(options.class_names, "class_names")
     files = {}
-    if options.images is not None:
-        if not isinstance(options.images, str | os.PathLike):
-            raise InputError(f"images must be a folder, not {shown(options.images)}")
-        if not (files := image_files(Path(options.images))):
-            raise InputError(f"images: found no image in a folder {shown(str(options.images))}")
+    if options.image_folder is not None:
+        if not isinstance(options.image_folder, str | os.PathLike):
+            raise InputError(f"image_folder must be a path, not {shown(options.image_folder)}")
+        if not (files := image_files(Path(options.image_folder))):
+            raise InputError(f"image_folder: found no image in {shown(str(options.image_folder))}")
     truth: GroundTruth = given.source
     normalised: bool | None = False
     is_named = given.format != "coco"
@@ -83,7 +83,7 @@ def _image_rows(truth: GroundTruth, found: Contents, may_add: bool) -> tuple[Gro
         warn(
             f"{records.source}: {np.sum(places == UNKNOWN)} images, such as "
             f"{shown(names[np.argmax(places == UNKNOWN)])}, have no label file and count as "
-            "background; set images or image_list to confirm that they belong to the set"
+            "background; set image_folder or image_list to confirm that they belong to the set"
         )
         truth, places = truth_tables.with_images(truth, names)
     if (places < 0).any():
@@ -93,7 +93,7 @@ def _image_rows(truth: GroundTruth, found: Contents, may_add: bool) -> tuple[Gro
             if places[stray] == AMBIGUOUS
             else f"the ground truth has no such image ({np.sum(places < 0):,} unknown in all); "
             "check that both inputs describe the same split, and list any images without "
-            "annotations with images or image_list"
+            "annotations with image_folder or image_list"
         )
         raise records.error(int(np.argmax(records.image_ids.codes == used[stray])), problem)
     rows = np.full(len(found.images), -1)

@@ -31,7 +31,7 @@ class InputOptions:
     class_names: Any = None  # A list, a mapping or a file, for the class numbers of both inputs.
     detection_class_names: Any = None  # Where they differ from the ground truth's.
     first_class_id: int | None = None  # The `category_id` of the first name in a list.
-    images: Any = None  # A folder, for sizes and for the images without annotations.
+    image_folder: Any = None  # For sizes and for the images without annotations.
     image_list: Any = None  # A file or list of the images to evaluate.
     image_labels: Any = None  # Open Images' CSV file of verified labels.
     class_hierarchy: Any = None  # Open Images' JSON file, or its parsed content.

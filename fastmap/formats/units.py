@@ -62,12 +62,12 @@ def in_one_unit(
         name = shown(images.ids.at(int((matters if matters.any() else missing).argmax())))
         problem = f"{source}: the boxes are fractions of the image, but the size of image {name} is"
         if matters.any():
-            raise InputError(f"{problem} unknown; set images to the folder that holds it")
+            raise InputError(f"{problem} unknown; set image_folder to where it is")
         # Without detections, an object is missed whatever its size.
         sizes[missing] = np.median(sizes[needed & ~missing], axis=0)
         warn(
             f"{problem} unknown. The median size stands in for the {missing.sum()} such images, "
-            "which have no detections, so only figures by area may be off; set images to mend them"
+            "which have no detections, so only figures by area may be off; set image_folder"
         )
     truth = replace(truth, images=replace(images, sizes=sizes))
     if objects_normalised:
