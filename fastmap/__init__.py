@@ -13,6 +13,13 @@ from fastmap.errors import InputWarning as InputWarning
 if TYPE_CHECKING:
     from fastmap.api import evaluate as evaluate
     from fastmap.boxes import box_iou as box_iou
+    from fastmap.compat.coco import COCO as COCO
+    from fastmap.compat.cocoeval import COCOeval as COCOeval
+    from fastmap.compat.cocoeval import Params as Params
+    from fastmap.compat.lvis import LVIS as LVIS
+    from fastmap.compat.lvis import LVISResults as LVISResults
+    from fastmap.compat.lvis_eval import LVISEval as LVISEval
+    from fastmap.compat.patch import patch_pycocotools as patch_pycocotools
     from fastmap.protocols import PROTOCOLS as PROTOCOLS
     from fastmap.result import Result as Result
     from fastmap.rules import Protocol as Protocol
@@ -24,6 +31,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "evaluate": "api",
     "box_iou": "boxes",
+    "COCO": "compat.coco",
+    "COCOeval": "compat.cocoeval",
+    "Params": "compat.cocoeval",
+    "LVIS": "compat.lvis",
+    "LVISResults": "compat.lvis",
+    "LVISEval": "compat.lvis_eval",
+    "patch_pycocotools": "compat.patch",
     "PROTOCOLS": "protocols",
     "Result": "result",
     "Protocol": "rules",

@@ -1,0 +1,62 @@
+"""Small tools that all the look-alikes share."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from fastmap.errors import InputError, shown
+
+Record = dict[str, Any]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+STATE_VERSION = 1
+
+_HOOKS: set[Any] = set()
+
+
+def hook(method: Method) -> Method:
+    """Mark a method that the quick path skips, unless a client has put another in its place."""
+    _HOOKS.add(method)
+    return method
+
+
+def overrides(instance: Any, *names: str) -> bool:
+    """Whether a subclass, the instance or a monkey patch has replaced any of these hooks."""
+    return any(getattr(getattr(instance, name), "__func__", None) not in _HOOKS for name in names)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Making millions of containers that all survive sets off collections that find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Versioned:
+    """Pickled state that says which layout it has."""
+
+    def __getstate__(self) -> Record:
+        return {**vars(self), "_state_version": STATE_VERSION}
+
+    def __setstate__(self, state: Record) -> None:
+        # A subclass's own __getstate__ gives no version.
+        if (version := state.pop("_state_version", STATE_VERSION)) != STATE_VERSION:
+            raise InputError(
+                f"this {type(self).__name__} was pickled with state version {shown(version)}, but "
+                f"this fastmap reads version {STATE_VERSION}; use one fastmap on both sides"
+            )
+        vars(self).update(state)
+
+
+class Talkative:
+    verbose = True  # Whether progress and the summary are printed.
+
+    def _say(self, line: str) -> None:
+        if self.verbose:
+            print(line)

@@ -1,0 +1,218 @@
+"""`evalImgs`, from a match table. A cell is an image and class that holds something.
+
+Each entry is a lazy dict that points at its `Cells`. Clients that gather entries from batches and
+ranks never look inside, so merging reads whole columns and no dict is ever filled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastmap.compat.basics import Record, Versioned, collector_paused
+from fastmap.grouping import group_members
+from fastmap.kernels.lazy_dicts import spread
+from fastmap.lanes import Lanes, pack_lanes
+from fastmap.match_table import MatchTable
+from fastmap.tables import Array, offsets
+
+if TYPE_CHECKING:
+    from fastmap.compat.run import Run
+
+# Clients take a match of 0 for none. This one is true, above 0, and 0 as an integer.
+MATCH_WITHOUT_NUMBER = 0.5
+
+
+class Keys(NamedTuple):
+    """What an entry calls its fields. LVIS has no cap."""
+
+    image: str
+    category: str
+    area_range: str
+    cap: str | None
+    detection_ids: str
+    object_ids: str
+    detection_matches: str
+    object_matches: str
+    scores: str
+    ignored_objects: str
+    ignored_detections: str
+
+    def entry(self, *values: Any) -> Record:
+        entry: dict[Any, Any] = dict(zip(self, values, strict=True))
+        entry.pop(None, None)
+        return entry
+
+
+class Outcomes(NamedTuple):
+    """All that the curves need of a sequence of entries. A lane is a threshold."""
+
+    sizes: Array  # Detections in each entry.
+    totals: Array  # Objects that count in each entry.
+    scores: Array
+    counted: Array  # Whether a detection is a false positive in the lanes that are not set below.
+    true: Array  # (detections, words)
+    absorbed: Array
+
+
+def match_marks(ids: Sequence[Any]) -> Array:
+    """What stands for each annotation in the arrays of matches: its id, where that will do."""
+
+    def mark(id_: Any) -> float:
+        try:
+            return float(id_)
+        except (TypeError, ValueError, OverflowError):
+            return 0.0
+
+    try:
+        marks = np.array(ids, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        marks = np.array([mark(id_) for id_ in ids])
+    marks[(marks == 0) | (marks != marks)] = MATCH_WITHOUT_NUMBER
+    return marks
+
+
+def unpack_lanes(words: Array, count: int) -> Array:
+    """(rows, words) of lanes as (rows, count) flags."""
+    pieces = np.ascontiguousarray(words, "<u8").view(np.uint8)
+    return np.unpackbits(pieces, axis=1, count=count, bitorder="little").view(bool)
+
+
+def _cell_numbers(starts: Array, categories: Array) -> Array:
+    """class * images + image for each record, which is negative where it takes no part."""
+    images = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return categories.astype(np.int64) * (len(starts) - 1) + images
+
+
+def _cell_order(numbers: Array) -> Array:
+    return np.argsort(numbers, kind="stable")[np.count_nonzero(numbers < 0) :]
+
+
+class Cells(Versioned):
+    """The table's records, cell by cell. Entry number `area * len(cells) + cell` is one dict."""
+
+    def __init__(self, run: "Run") -> None:
+        table, objects, grid = run.table, run.table.objects, run.grid
+        self.keys, self.area_ranges, self.cap = run.keys, grid.area_ranges, grid.caps[-1]
+        self.images, self.classes = grid.images, run.classes
+        self.thresholds = len(grid.thresholds)
+        order, object_order = self.orders(table)
+        own = _cell_numbers(table.starts, table.categories)[order]
+        theirs = _cell_numbers(objects.starts, objects.categories)[object_order]
+        self.numbers = np.union1d(own[np.diff(own, prepend=-1) > 0], theirs)
+        self.starts = np.append(np.searchsorted(own, self.numbers), len(own))
+        self.object_starts = np.append(np.searchsorted(theirs, self.numbers), len(theirs))
+
+        counted = Lanes(run.protocol).counted
+        self.scores, self.counted = table.scores[order], counted[:, table.bands[order]]
+        self.counted_objects = counted[:, objects.bands[object_order]]
+        self.ids = run.detections.ids(table.rows[order])
+        self.object_ids = run.objects.ids(objects.rows[object_order])
+        places, object_places = np.empty_like(table.rows), np.empty_like(objects.rows)
+        places[order] = np.arange(len(order))
+        object_places[object_order] = np.arange(len(object_order))
+        self.hits = replace(
+            table.hits,
+            detections=places[table.hits.detections],
+            objects=object_places[table.hits.objects],
+        )
+        self._dense: dict[int, tuple[Any, ...]] = {}
+
+    def __getstate__(self) -> Record:
+        return {**super().__getstate__(), "_dense": {}}
+
+    def __deepcopy__(self, _memo: Any) -> "Cells":
+        return self  # It hands out only copies.
+
+    @staticmethod
+    def orders(table: MatchTable) -> tuple[Array, Array]:
+        """The table's positions of the detections and of the objects, cell by cell."""
+        first, second = (
+            _cell_order(_cell_numbers(side.starts, side.categories))
+            for side in (table, table.objects)
+        )
+        return first, second
+
+    def owner(self, cell: int) -> tuple[Any, Any]:
+        column, image = divmod(self.numbers.item(cell), len(self.images))
+        return self.images[image], self.classes[column]
+
+    def spans(self, cell: int) -> tuple[slice, slice]:
+        own, theirs = self.starts.item, self.object_starts.item
+        return slice(own(cell), own(cell + 1)), slice(theirs(cell), theirs(cell + 1))
+
+    def entries(self, columns: Sequence[Any]) -> list[Any]:
+        """The list that is indexed by class, area range and image."""
+        position = {id_: place for place, id_ in enumerate(self.classes)}
+        count, areas = len(self.numbers), np.arange(len(self.area_ranges))[:, None]
+        numbers = np.full((len(columns), len(areas), len(self.images)), -1, np.int64)
+        starts = np.searchsorted(self.numbers, np.arange(len(self.classes) + 1) * len(self.images))
+        starts, cells = group_members(starts, np.array([position[id_] for id_ in columns], int))
+        places = np.repeat(np.arange(len(columns)), np.diff(starts))
+        numbers[places, areas, self.numbers[cells] % max(1, len(self.images))] = areas * count + cells
+        with collector_paused():
+            return spread(self, numbers.ravel())
+
+    def _hit_flags(self, words: Array) -> Array:
+        """(hits, area ranges, thresholds)"""
+        shape = len(self.area_ranges), self.thresholds
+        return unpack_lanes(words, shape[0] * shape[1]).reshape(len(words), *shape)
+
+    def outcomes(self) -> Outcomes:
+        areas, count = self.counted.shape
+        rows = (self.hits.detections[:, None] + count * np.arange(areas)).ravel()
+
+        def by_detection(words: Array) -> Array:
+            own = pack_lanes(self._hit_flags(words).reshape(len(rows), 1, self.thresholds))
+            joined = np.zeros((areas * count, own.shape[1]), np.uint64)
+            np.add.at(joined, rows, own)  # A detection has one hit in a lane, so nothing carries.
+            return joined
+
+        running = offsets(self.counted_objects.ravel())
+        shifts = np.arange(areas)[:, None] * len(self.object_ids)
+        return Outcomes(
+            np.tile(np.diff(self.starts), areas),
+            np.diff(running[self.object_starts + shifts]).ravel(),
+            np.tile(self.scores, areas),
+            self.counted.ravel(),
+            by_detection(self.hits.true),
+            by_detection(self.hits.absorbed),
+        )
+
+    def _densify(self, area: int) -> tuple[Any, ...]:
+        """One area range's fields for all cells at once. Each entry takes its own slices."""
+        hits, skipped = self.hits, ~self.counted_objects[area]
+        cells = np.repeat(np.arange(len(self.numbers)), np.diff(self.object_starts))
+        order = np.lexsort((skipped, cells))  # Within a cell, ignored objects go last.
+        absorbed = self._hit_flags(hits.absorbed)[:, area]
+        hit, lane = np.nonzero(self._hit_flags(hits.true)[:, area] | absorbed)
+        detections, objects = hits.detections[hit], hits.objects[hit]
+
+        matches = np.zeros((self.thresholds, len(self.ids)))
+        matches[lane, detections] = match_marks(self.object_ids)[objects]
+        object_matches = np.zeros((self.thresholds, len(order)))
+        object_matches[lane, objects] = match_marks(self.ids)[detections]  # A crowd shows its last.
+        ignored = np.tile(~self.counted[area], (self.thresholds, 1))
+        ignored[lane, detections] = absorbed[hit, lane]
+        ids = [self.object_ids[place] for place in order.tolist()]
+        return ids, matches, object_matches[:, order], skipped[order].astype(np.int64), ignored
+
+    def contents(self, number: int) -> Record:
+        area, cell = divmod(number, len(self.numbers))
+        if area not in self._dense:
+            self._dense[area] = self._densify(area)
+        object_ids, matches, object_matches, skipped, ignored = self._dense[area]
+        own, theirs = self.spans(cell)
+        return self.keys.entry(
+            *self.owner(cell),
+            self.area_ranges[area],
+            self.cap,
+            self.ids[own],
+            object_ids[theirs],
+            matches[:, own].copy(),
+            object_matches[:, theirs].copy(),
+            self.scores[own].tolist(),
+            skipped[theirs].copy(),
+            ignored[:, own].copy(),
+        )

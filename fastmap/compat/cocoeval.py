@@ -1,0 +1,261 @@
+"""`COCOeval` and `Params`, with the interface of pycocotools.cocoeval. See docs/pycocotools.md."""
+
+import copy
+import time
+from collections import defaultdict
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fastmap.compat import mask as maskUtils
+from fastmap.compat.basics import Record, Talkative, hook
+from fastmap.compat.cells import Keys
+from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries, today
+from fastmap.compat.grid import Grid, numbers, sorted_ids
+from fastmap.compat.stepwise import match_cell, overlaps, pose_similarities, ranked
+from fastmap.errors import InputError, shown
+from fastmap.protocols import COCO, resolve
+from fastmap.rules import Protocol
+
+__all__ = ["COCOeval", "Params", "maskUtils"]
+
+_SIZES = ("small", "medium", "large")
+
+_protocol = lru_cache(16)(resolve)
+
+
+def area_ranges(protocol: Protocol) -> tuple[list[list[float]], list[str]]:
+    """The bounds and the labels. Clients use `str(range)` as a key, so the types matter."""
+    ranges = protocol.area_ranges
+    bounds = [[int(low), high if high > 1e9 else int(high)] for _, low, high in ranges]
+    return bounds, [name for name, _, _ in ranges]
+
+
+class Params:
+    """What to evaluate. Change the attributes before `evaluate()`."""
+
+    def __init__(self, iouType: str = "segm") -> None:
+        if iouType not in ("segm", "bbox", "keypoints"):
+            raise InputError(f"iouType is {shown(iouType)}; use one of bbox, segm, keypoints")
+        if iouType == "keypoints":
+            self.setKpParams()
+        else:
+            self.setDetParams()
+        self.iouType = iouType
+        self.useSegm = None
+
+    def _follow(self, protocol: Protocol) -> None:
+        self.imgIds: Any = []
+        self.catIds: Any = []
+        self.iouThrs = np.array(protocol.iou_thresholds)
+        self.recThrs = np.array(protocol.recall_thresholds)
+        self.maxDets = list(protocol.max_detections)
+        self.areaRng, self.areaRngLbl = area_ranges(protocol)
+        self.useCats = 1
+
+    def setDetParams(self) -> None:
+        self._follow(COCO)
+
+    def setKpParams(self) -> None:
+        self._follow(poses := _protocol(COCO, "keypoints"))
+        self.kpt_oks_sigmas = np.array(poses.keypoint_sigmas)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Params":
+        """Copying thousands of NumPy integers one by one would take as long as matching."""
+        twin = copy.copy(self)
+        for ids in (self.imgIds, self.catIds):
+            if type(ids) is list:
+                memo.setdefault(id(ids), ids.copy())
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+
+def _grid(p: Any) -> Grid:
+    return Grid.of(p.imgIds, p.catIds, p.useCats, p.areaRng, p.maxDets, p.iouThrs, p.recThrs)
+
+
+class COCOeval(Evaluator, Talkative):
+    """Call `evaluate()`, `accumulate()` and `summarize()`, and read `stats` or `eval`."""
+
+    evalImgs = lazy_entries()
+
+    _KEYS = Keys(
+        *("image_id", "category_id", "aRng", "maxDet", "dtIds", "gtIds"),
+        *("dtMatches", "gtMatches", "dtScores", "gtIgnore", "dtIgnore"),
+    )
+    _ENTRIES = "evalImgs"
+    _HOOKS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
+    _rules = COCO
+
+    def __init__(
+        self,
+        cocoGt: Any = None,
+        cocoDt: Any = None,
+        iouType: str = "segm",
+        *,
+        verbose: bool | None = None,
+    ) -> None:
+        """`verbose=False` silences progress and the summary."""
+        if verbose is not None:
+            self.verbose = verbose
+        self.cocoGt, self.cocoDt = cocoGt, cocoDt
+        self.params = Params(iouType=iouType)
+        self.evalImgs, self.eval, self.ious = defaultdict(list), {}, {}
+        self._gts, self._dts = defaultdict(list), defaultdict(list)
+        self._paramsEval: Any = {}
+        self.stats: Any = []
+        if cocoGt is not None:
+            self.params.imgIds = _in_order(cocoGt.getImgIds())
+            self.params.catIds = _in_order(cocoGt.getCatIds())
+
+    def _base_protocol(self) -> Protocol:
+        if (iou_type := self.params.iouType) != "keypoints":
+            return _protocol(self._rules, iou_type)
+        sigmas = getattr(self.params, "kpt_oks_sigmas", None)
+        rules = {} if sigmas is None else {"keypoint_sigmas": numbers(sigmas, "kpt_oks_sigmas")}
+        return _protocol(self._rules, iou_type, **rules)
+
+    @hook
+    def _prepare(self) -> None:
+        """Fill `_gts` and `_dts` with the dicts of each image and class."""
+        grid, protocol = _grid(self.params), self._base_protocol()
+        self._gts, self._dts = self._groups(self.cocoGt, self.cocoDt, grid, protocol)
+        self.evalImgs, self.eval = defaultdict(list), {}
+
+    def evaluate(self) -> None:
+        """Match the detections of each image and class to its objects."""
+        start, p = time.perf_counter(), self.params
+        self._say("Running per image evaluation...")
+        if p.useSegm is not None:
+            p.iouType = "segm" if p.useSegm == 1 else "bbox"
+            self._say(f"useSegm (deprecated) is not None. Running {p.iouType} evaluation")
+        self._say(f"Evaluate annotation type *{p.iouType}*")
+        p.imgIds = sorted_ids(p.imgIds, "imgIds")
+        if p.useCats:
+            p.catIds = sorted_ids(p.catIds, "catIds")
+        p.maxDets = sorted(p.maxDets)
+        if self._is_customised():
+            self._evaluate_stepwise()
+        else:
+            self._evaluate_quickly(self.cocoGt, self.cocoDt, _grid(p), self._base_protocol())
+        self._paramsEval = copy.deepcopy(self.params)
+        self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
+
+    def _evaluate_stepwise(self) -> None:
+        self._prepare()
+        p, match = self.params, self.evaluateImg
+        compare = self.computeOks if p.iouType == "keypoints" else self.computeIoU
+        columns = p.catIds if p.useCats else [-1]
+        self.ious = {
+            (image, column): compare(image, column) for image in p.imgIds for column in columns
+        }
+        self.evalImgs = [
+            match(image, column, area_range, p.maxDets[-1])
+            for column in columns
+            for area_range in p.areaRng
+            for image in p.imgIds
+        ]
+
+    def _sides(self, image: Any, category: Any) -> tuple[list[Record], list[Record]]:
+        return self._cell(image, (category,) if self.params.useCats else self.params.catIds)
+
+    @hook
+    def computeIoU(self, imgId: Any, catId: Any) -> Any:
+        """The IoUs of the best detections with the objects, or [] if either side is empty."""
+        (objects, found), p = self._sides(imgId, catId), self.params
+        return overlaps(ranked(found, p.maxDets[-1]), objects, p.iouType, crowds=True)
+
+    @hook
+    def computeOks(self, imgId: Any, catId: Any) -> Any:
+        """As `computeIoU`, with object keypoint similarity."""
+        objects, found = self._sides(imgId, catId)
+        if not objects or not found:
+            return []
+        found = ranked(found, self.params.maxDets[-1])
+        return pose_similarities(found, objects, self._base_protocol())
+
+    def _excused(self, image: Any) -> Any:
+        """The classes whose unmatched detections in an image are ignored."""
+        return ()
+
+    @hook
+    def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> Record | None:
+        """One entry of `evalImgs`, from `_gts`, `_dts` and `ious`."""
+        objects, found = self._sides(imgId, catId)
+        if not objects and not found:
+            return None
+        ious, thresholds = self.ious[imgId, catId], self.params.iouThrs
+        fields = match_cell(
+            ranked(found, maxDet), objects, ious, thresholds, aRng, True, self._excused(imgId)
+        )
+        return self._KEYS.entry(imgId, catId, aRng, maxDet, *fields)
+
+    def accumulate(self, p: Any = None) -> None:
+        """Fill `eval` with the precision, recall and scores of each setting."""
+        self._say("Accumulating evaluation results...")
+        start, p = time.perf_counter(), self.params if p is None else p
+        self._check_evaluated()
+        if not self._paramsEval:
+            raise InputError("after assigning evalImgs, assign _paramsEval a copy of params too")
+        if not p.useCats:
+            p.catIds = [-1]
+        precision, recall, scores = self._arrays(_grid(self._paramsEval), _grid(p))
+        self.eval = {"params": p, "counts": list(precision.shape), "date": today()}
+        self.eval |= {"precision": precision, "recall": recall, "scores": scores}
+        self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
+
+    def _report(
+        self,
+        is_precision: bool,
+        cap: int,
+        threshold: float | None = None,
+        size: str = "all",
+        classes: Any = slice(None),
+        ending: str = "",
+    ) -> float:
+        """Print one line of the summary, and return its figure."""
+        p, figure = self.params, -1
+        labels, caps = list(p.areaRngLbl), list(p.maxDets)
+        values = self.eval["precision" if is_precision else "recall"]
+        if size in labels[: values.shape[-2]] and cap in caps:
+            values = values[..., labels.index(size), caps.index(cap)][..., classes]
+            figure = defined_mean(values, p.iouThrs, threshold)
+        title = "Average Precision  (AP)" if is_precision else "Average Recall     (AR)"
+        span = np.ravel(p.iouThrs)[[0, -1]] if threshold is None else [threshold]
+        iou = ":".join(f"{value:0.2f}" for value in span)
+        setting = f"IoU={iou:<9} | area={size:>6} | maxDets={int(cap):>3} {ending}"
+        self._say(f" {title} @[ {setting}] = {figure:0.3f}")
+        return figure
+
+    def _summary_lines(self) -> list[tuple[Any, ...]]:
+        caps = list(self.params.maxDets)
+        if self.params.iouType == "keypoints":
+            cap = 20 if 20 in caps else max(caps)
+            settings = [(None,), (0.5,), (0.75,), (None, "medium"), (None, "large")]
+            return [(measure, cap, *setting) for measure in (True, False) for setting in settings]
+        three = [*caps, caps[-1], caps[-1]][:3]
+        return [
+            (True, 100 if 100 in caps else max(caps)),
+            *((True, three[2], threshold) for threshold in (0.5, 0.75)),
+            *((True, three[2], None, size) for size in _SIZES),
+            *((False, cap) for cap in three),
+            *((False, three[2], None, size) for size in _SIZES),
+        ]
+
+    def summarize(self) -> None:
+        """Print the usual figures and put them in `stats`."""
+        if not self.eval:
+            raise InputError("there is nothing to summarize; run accumulate() first")
+        self.stats = np.array([self._report(*line) for line in self._summary_lines()], float)
+
+    def __str__(self) -> str:
+        self.summarize()
+        return ""
+
+
+def _in_order(ids: Any) -> list[Any]:
+    try:
+        return sorted(ids)
+    except TypeError:  # Numbers and strings together.
+        return sorted_ids(ids, "the list of ids")

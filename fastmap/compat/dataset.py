@@ -1,0 +1,216 @@
+"""What COCO and LVIS have in common: dicts that are built on first use, and their index.
+
+Images and classes are dicts from the start. Annotations stay in their source until a client reads
+one of the attributes that hold them. From then on the dicts are the truth.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from fastmap.compat import mask
+from fastmap.compat.basics import Record, Versioned, collector_paused, overrides
+from fastmap.compat.kept_files import keep_file, parsed
+from fastmap.compat.sources import AnnotationFile, Source
+from fastmap.errors import InputError, shown
+from fastmap.kernels.annotation_dicts import gather, index_annotations
+from fastmap.threads import thread_count
+
+
+class Index(NamedTuple):
+    by_id: Any
+    by_image: Any
+    by_class: Any
+
+
+def index_of(content: Record) -> Index:
+    with collector_paused():
+        return Index(*index_annotations(content.get("annotations", ()), "categories" in content))
+
+
+_BUILDING = threading.RLock()
+
+
+class Pending(Versioned):
+    """A data set without its annotations. Shallow copies share one, and so share their dicts."""
+
+    def __init__(self, content: Record, source: Source) -> None:
+        self.content = content
+        self.source: Source | None = source  # None once the dicts are built.
+        self.outline: Any = None
+
+    def __setstate__(self, state: Record) -> None:
+        super().__setstate__(state)
+        if isinstance(self.source, AnnotationFile):
+            _UNBUILT_FILES.add(self)
+
+    def build(self) -> Index:
+        with _BUILDING, collector_paused():
+            if self.source is not None:
+                self.content["annotations"] = self.source.dicts()
+                self._index = index_of(self.content)
+                self.outline, self.source = self.source.outline, None
+        return self._index
+
+
+_UNBUILT_FILES: "weakref.WeakSet[Pending]" = weakref.WeakSet()
+
+
+def _build_before_fork() -> None:
+    """Otherwise each worker of a data loader would build its own dicts, in every epoch."""
+    with _BUILDING:
+        while _UNBUILT_FILES:
+            with suppress(InputError):  # Whoever reads the dicts will see it.
+                _UNBUILT_FILES.pop().build()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_build_before_fork)
+
+
+def index_part(part: str) -> Any:
+    """An attribute that is an ordinary one once it has been read or assigned."""
+
+    def read(dataset: "Dataset") -> Any:
+        if dataset._pending is None:
+            raise AttributeError(f"this {type(dataset).__name__} has no index yet")
+        index = dataset._pending.build()
+        return dataset._pending.content if part == "content" else getattr(index, part)
+
+    return cached_property(read)
+
+
+class Dataset(Versioned):
+    dataset = index_part("content")
+    anns = index_part("by_id")
+    imgs: dict[Any, Record]
+    cats: dict[Any, Record]
+
+    _INDEX_NAMES: Index  # The attributes that hold the index.
+    _LOOKUPS: tuple[str, ...]  # The methods through which an evaluator asks for annotations.
+    _TO_RLE: str
+
+    _pending: Pending | None = None
+    _name: str | None = None  # The file's path, for messages.
+    _shadowed_images: Iterable[Record] = ()  # Those whose id a later image has too.
+    _outline: Any = None  # The stand-in for a mask that the first result was given.
+    _has_derived_ignore = False  # Whether an evaluator has overwritten the `ignore` fields.
+
+    def _load(self, path: Any, lazily: bool) -> bool:
+        """Read ground truth, and return whether its dicts had to be built."""
+        file = keep_file(path, threads := thread_count())
+        self._name = file.name
+        fault = None
+        if lazily:
+            try:
+                source = AnnotationFile(file, threads)
+            except InputError as error:  # Captions or panoptic segments, say, are still loaded.
+                fault = error
+            else:
+                self._defer(source.rest(), source)
+                _UNBUILT_FILES.add(self._pending)  # type: ignore[arg-type]
+                return False
+        try:
+            with collector_paused():
+                content = parsed(file)
+        except InputError as error:
+            raise fault or error from None
+        if not isinstance(content, dict):
+            raise InputError(
+                f"{file.name}: ground truth must be an object with images, annotations and "
+                f"categories, not {shown(content)}"
+            )
+        self.dataset = content
+        return True
+
+    def _defer(self, content: Record, source: Source) -> None:
+        for name in ("dataset", *self._INDEX_NAMES):
+            vars(self).pop(name, None)
+        self._pending = Pending(content, source)
+        self._index_listings(content)
+
+    def _index_listings(self, content: Record) -> None:
+        images = content.get("images", ())
+        try:
+            self.imgs = imgs = {image["id"]: image for image in images}
+            self.cats = {category["id"]: category for category in content.get("categories", ())}
+        except (KeyError, TypeError) as error:
+            raise InputError(
+                f"{self._name or 'dataset'}: images and categories must be lists of objects, "
+                f"each with an id ({type(error).__name__}: {error})"
+            ) from None
+        has_repeats = len(imgs) < len(images)
+        self._shadowed_images = [i for i in images if imgs[i["id"]] is not i] if has_repeats else ()
+
+    def _index(self) -> None:
+        content = self.dataset
+        try:
+            index = index_of(content)
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                f"{self._name or 'dataset'}: annotations must be a list of objects whose ids are "
+                f"numbers or strings ({error})"
+            ) from None
+        for name, part in zip(self._INDEX_NAMES, index, strict=True):
+            setattr(self, name, part)
+        self._index_listings(content)
+        if self._pending is not None:
+            self._outline, self._pending = self._pending.outline, None
+
+    def _listings(self) -> Record:
+        """`dataset`, for what it holds besides annotations."""
+        if self._pending is None or "dataset" in vars(self):
+            return self.dataset
+        return self._pending.content
+
+    def _refuse_outlines(self) -> None:
+        """Scoring the outlines of boxes as masks gives a plausible AP that means nothing."""
+        outline = self._outline if self._pending is None else self._pending.outline
+        first = self.dataset.get("annotations", ())[:1] if outline is not None else ()
+        if any(record.get("segmentation") is outline for record in first):
+            raise InputError(
+                f"{self._name}: the results have boxes but no segmentation; mask evaluation needs "
+                "masks. For boxes, use the type 'bbox'"
+            )
+
+    def _source(self) -> Source | None:
+        """The source, if the annotations that an evaluator would find are still exactly its."""
+        if self._pending is None or overrides(self, *self._LOOKUPS, self._TO_RLE):
+            return None
+        is_assigned = any(name in vars(self) for name in self._INDEX_NAMES[:2])
+        return None if is_assigned else self._pending.source
+
+    def _gather(self, images: Iterable[Any] | None) -> list[Record]:
+        """The annotation dicts of some images, or of all."""
+        by_image = getattr(self, self._INDEX_NAMES.by_image)
+        return gather(by_image, self.anns, list(by_image) if images is None else images)
+
+    def _rle(self, annotation: Record) -> Any:
+        shape = annotation["segmentation"]
+        if isinstance(shape, Mapping):
+            is_listed = isinstance(shape["counts"], list)
+            return mask.frPyObjects(shape, *shape["size"]) if is_listed else shape
+        image = self.imgs[annotation["image_id"]]
+        return mask.merge(mask.frPyObjects(shape, image["height"], image["width"]))
+
+
+def fetch(url: str, folder: Any, name: str) -> None:
+    """Download a file into a folder, unless it is there. An interruption leaves no part of it."""
+    from urllib.request import urlretrieve
+
+    if PurePath(name).is_absolute() or ".." in PurePath(name).parts:
+        raise InputError(f"the file name {shown(name)} leads out of the folder {shown(folder)}")
+    target = os.path.join(folder, name)
+    if not os.path.exists(target):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        try:
+            urlretrieve(url, f"{target}.part")
+            os.replace(f"{target}.part", target)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(f"{target}.part")

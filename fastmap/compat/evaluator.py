@@ -1,0 +1,135 @@
+"""What COCOeval and LVISEval have in common.
+
+`evaluate()` normally makes a `Run` and nothing else. The attributes that hold the inner steps are
+built from it when they are first read, and are ordinary attributes from then on.
+"""
+
+import datetime
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastmap.compat import mask
+from fastmap.compat.accumulation import Arrays, accumulate_entries, accumulate_run
+from fastmap.compat.basics import Record, Versioned, collector_paused, overrides
+from fastmap.compat.cells import Keys
+from fastmap.compat.grid import Grid
+from fastmap.compat.inputs import encode_masks
+from fastmap.compat.run import Run
+from fastmap.compat.stepwise import Groups, flag_ignored, grouped, taking_part
+from fastmap.errors import InputError
+from fastmap.figures import THRESHOLD_TOLERANCE
+from fastmap.rules import Protocol
+from fastmap.tables import Array
+
+_STOCK_IOU = mask.iou
+
+
+def lazy_entries() -> Any:
+    def build(evaluator: "Evaluator") -> list[Any]:
+        run = evaluator._last_run()
+        return run.cells.entries(run.grid.columns)
+
+    return cached_property(build)
+
+
+def today() -> str:
+    return datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def defined_mean(values: Array, thresholds: Any, threshold: float | None) -> Any:
+    """The mean of the values other than -1, at one threshold or all; -1 if there is none."""
+    if threshold is not None:
+        values = values[np.abs(np.ravel(thresholds) - threshold) < THRESHOLD_TOLERANCE]
+    defined = values[values > -1]
+    return defined.mean() if len(defined) else -1
+
+
+class Evaluator(Versioned):
+    _KEYS: Keys
+    _ENTRIES: str  # The attribute that holds the per-image results.
+    _HOOKS: tuple[str, ...]  # The steps of `evaluate()`.
+
+    _run: Run | None = None
+    eval: Record
+
+    def _last_run(self) -> Run:
+        if self._run is None:
+            raise AttributeError("run evaluate() first")
+        return self._run
+
+    @cached_property
+    def ious(self) -> dict[tuple[Any, Any], Any]:
+        return self._last_run().similarities()
+
+    @cached_property
+    def _gts(self) -> Groups:
+        return self._run_groups[0]
+
+    @cached_property
+    def _dts(self) -> Groups:
+        return self._run_groups[1]
+
+    @cached_property
+    def _run_groups(self) -> tuple[Groups, Groups]:
+        run = self._last_run()
+        return self._groups(*run.datasets, run.grid, run.protocol)
+
+    def _to_mask(self, anns: list[Record], dataset: Any) -> None:
+        encode_masks(dataset, anns)
+
+    def _groups(
+        self, truth: Any, results: Any, grid: Grid, protocol: Protocol
+    ) -> tuple[Groups, Groups]:
+        """The dicts of the objects and of the detections, by image and class."""
+        with collector_paused():
+            objects, found = (taking_part(side, grid, protocol) for side in (truth, results))
+            if protocol.iou_type == "segm":
+                self._to_mask(objects, truth)
+                self._to_mask(found, results)
+            flag_ignored(truth, objects, protocol)
+            drawn, claimed = grouped(objects), grouped(found)
+        if protocol.verified_only:
+            for image, category in claimed.keys() - drawn.keys():
+                if category not in truth.imgs[image].get("neg_category_ids", ()):
+                    del claimed[image, category]
+        return drawn, claimed
+
+    def _cell(self, image: Any, categories: Any) -> tuple[list[Record], list[Record]]:
+        """The objects and the detections of some classes in one image."""
+        drawn, claimed = self._gts, self._dts
+        if len(categories) == 1:
+            return drawn.get((image, categories[0]), []), claimed.get((image, categories[0]), [])
+        cells = [(image, category) for category in categories]
+        objects = [record for cell in cells for record in drawn.get(cell, ())]
+        return objects, [record for cell in cells for record in claimed.get(cell, ())]
+
+    def _is_customised(self) -> bool:
+        return overrides(self, *self._HOOKS) or mask.iou is not _STOCK_IOU
+
+    def _evaluate_quickly(self, truth: Any, results: Any, grid: Grid, base: Protocol) -> None:
+        if truth is None or results is None:
+            raise InputError("evaluate() needs both the ground truth and the results")
+        # Should this fail, nothing of an earlier run may pass for its outcome.
+        self._run, self.eval = None, {}
+        setattr(self, self._ENTRIES, defaultdict(list))
+        self._run = Run(truth, results, grid, base, self._KEYS)
+        for name in (self._ENTRIES, "ious", "_gts", "_dts", "_run_groups"):
+            vars(self).pop(name, None)
+
+    def _has_unread_entries(self) -> bool:
+        is_plain = isinstance(getattr(type(self), self._ENTRIES), cached_property)
+        return self._run is not None and is_plain and self._ENTRIES not in vars(self)
+
+    def _check_evaluated(self) -> None:
+        if not self._has_unread_entries():
+            entries = getattr(self, self._ENTRIES)
+            if isinstance(entries, dict) and not entries:
+                raise InputError("there is nothing to accumulate; run evaluate() first")
+
+    def _arrays(self, evaluated: Grid, wanted: Grid) -> Arrays:
+        if self._has_unread_entries() and evaluated == self._last_run().grid:
+            return accumulate_run(self._last_run(), wanted)
+        return accumulate_entries(getattr(self, self._ENTRIES), self._KEYS, evaluated, wanted)

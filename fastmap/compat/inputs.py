@@ -1,0 +1,116 @@
+"""The engine's tables, from two data sets in whatever state their clients left them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastmap.axes import Axis, as_ids
+from fastmap.compat.basics import Record, overrides
+from fastmap.compat.dataset import Dataset
+from fastmap.compat.grid import Grid
+from fastmap.compat.sources import Annotations
+from fastmap.formats import coco_tables
+from fastmap.formats.coco_dicts import read_dicts
+from fastmap.formats.coco_fields import IMAGES, Schema, object_schema, result_schema
+from fastmap.tables import GroundTruth, Ids, Records
+
+
+def annotation_dicts(
+    dataset: Any, images: Sequence[Any] | None, categories: Sequence[Any] | None = None
+) -> list[Record]:
+    """The dicts of some images (or all) and classes (or all), asked for in the data set's way."""
+    if isinstance(dataset, Dataset) and not overrides(dataset, *dataset._LOOKUPS):
+        found = dataset._gather(images)
+        if categories is None:
+            return found
+        # A record without a class goes on, so that reading it raises an error.
+        wanted = {*categories, None}
+        return [record for record in found if record.get("category_id") in wanted]
+    if images is not None and not len(images):
+        return []
+    if hasattr(dataset, "getAnnIds"):
+        by_class = {} if categories is None else {"catIds": categories}
+        return dataset.loadAnns(dataset.getAnnIds(imgIds=images or [], **by_class))
+    return dataset.load_anns(dataset.get_ann_ids(img_ids=images, cat_ids=categories))
+
+
+def encode_masks(dataset: Any, annotations: list[Record]) -> None:
+    """Replace each segmentation by its runs."""
+    to_rle = getattr(dataset, "annToRLE", None) or dataset.ann_to_rle
+    for record in annotations:
+        record["segmentation"] = to_rle(record)
+
+
+def _annotations(
+    dataset: Any, schema: Schema, iou_type: str, scope: tuple[Any, Any], threads: int
+) -> Annotations:
+    is_ours = isinstance(dataset, Dataset)
+    if is_ours and scope[1] is None and (source := dataset._source()):
+        return source.columns(iou_type, threads)
+    found = annotation_dicts(dataset, *scope)
+    if iou_type == "segm" and is_ours:
+        dataset._refuse_outlines()
+    if iou_type == "segm" and (not is_ours or overrides(dataset, dataset._TO_RLE)):
+        encode_masks(dataset, found)
+    name = getattr(dataset, "_name", None) if is_ours else None
+    name = name or ("detections" if schema.noun == "result" else "ground_truth")
+    return Annotations(coco_tables.records(read_dicts(found, name, schema), name, schema), found)
+
+
+def _within(annotations: Annotations, images: Axis, threads: int) -> Annotations:
+    ids = annotations.records.image_ids
+    inside = images.positions(ids, threads) >= 0
+    if inside.all():
+        return annotations
+    if not inside.any() and len(images):
+        are_texts = (isinstance(side.at(0), str) for side in (ids, images.ids))
+        if len(set(are_texts)) > 1:
+            return annotations  # The engine refuses these, and says why.
+    return annotations.take(np.flatnonzero(inside))
+
+
+def _without_negative_areas(detections: Records) -> Records:
+    """A client's width times height says nothing where either is negative: the box is empty."""
+    if detections.areas is None or detections.boxes is None:
+        return detections
+    negative = (detections.boxes[:, 2] < 0) | (detections.boxes[:, 3] < 0)
+    return replace(detections, areas=np.where(negative, 0, detections.areas))
+
+
+def _listed_images(truth: Any, ids: list[Any]) -> dict[str, Any]:
+    images = [truth.imgs.get(id_) or {"id": id_} for id_ in ids]
+    if shadowed := getattr(truth, "_shadowed_images", ()):
+        wanted = set(ids)
+        shadowed = [image for image in shadowed if image["id"] in wanted]
+        images, ids = shadowed + images, [image["id"] for image in shadowed] + ids
+    columns = read_dicts(images, getattr(truth, "_name", None) or "ground_truth", IMAGES)
+    return columns | {"id": as_ids(ids, "the list of image ids")}
+
+
+def covers_images(truth: Any, grid: Grid) -> bool:
+    return len(grid.images) >= len(truth.imgs) and truth.imgs.keys() <= set(grid.images)
+
+
+def read_tables(
+    truth: Any, results: Any, grid: Grid, iou_type: str, threads: int, strictly: bool
+) -> tuple[GroundTruth, Annotations, Annotations]:
+    """The ground truth, its objects and the detections, within the grid's images.
+
+    If the grid has every image, objects outside them stay, so that the engine warns of them.
+    Only `strictly` are the records of other images and classes never looked at.
+    """
+    ids = grid.image_axis.ids.tolist()
+    is_whole = not strictly and covers_images(truth, grid)
+    scope = (None if is_whole else ids, grid.categories if strictly else None)
+    objects = _annotations(truth, object_schema(iou_type), iou_type, scope, threads)
+    found = _annotations(results, result_schema(iou_type, own_areas=True), iou_type, scope, threads)
+    if not is_whole:
+        objects = _within(objects, grid.image_axis, threads)
+    found = _within(found, grid.image_axis, threads)
+    if found.labels is not None:
+        found = replace(found, records=_without_negative_areas(found.records))
+    classes: Ids = as_ids({*truth.cats, *grid.category_axis.ids.tolist()}, "the list of classes")
+    tables = coco_tables.ground_truth(objects.records, _listed_images(truth, ids), {"id": classes})
+    return tables, objects, found

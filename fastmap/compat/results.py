@@ -1,0 +1,150 @@
+"""Results as a source of columns and of dicts: from a file, an array or the client's own list."""
+
+import copy
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastmap.compat.basics import Record
+from fastmap.compat.completion import box_areas, complete
+from fastmap.compat.kept_files import parsed
+from fastmap.compat.sources import Annotations, Source
+from fastmap.errors import InputError, shown
+from fastmap.formats import coco
+from fastmap.formats.sources import JsonBytes
+from fastmap.geometry.extents import filled
+from fastmap.tables import Array, Records
+
+_GLANCE = 1 << 14  # Bytes that are searched for the likely kind of evaluation.
+
+
+class Results(Source):
+    loaded: Records  # As they were when they were loaded.
+    images: Mapping[Any, Record]
+    with_crowd = True  # Whether the dicts get an `iscrowd` field.
+    kept: Array | None = None  # The rows that are left under a cap, in their new order.
+
+    def __deepcopy__(self, memo: Any) -> "Results":
+        twin = copy.copy(self)  # Nothing writes to bytes or columns.
+        twin.images = copy.deepcopy(self.images, memo)
+        return twin
+
+    def _records(self, iou_type: str, threads: int) -> Records:
+        raise NotImplementedError
+
+    def _plain_dicts(self) -> list[Record]:
+        raise NotImplementedError
+
+    def _measured(self) -> tuple[Array, Array] | None:
+        """The boxes and areas of the kept results, if the first of them has a box."""
+        if self.loaded.boxes is None:
+            return None
+        boxes = self.loaded.boxes if self.kept is None else self.loaded.boxes[self.kept]
+        return (boxes, box_areas(boxes)) if len(boxes) and not np.isnan(boxes[0, 0]) else None
+
+    def columns(self, iou_type: str, threads: int) -> Annotations:
+        records = self._records(iou_type, threads)
+        return Annotations(records if self.kept is None else records.take(self.kept))
+
+    def dicts(self) -> list[Record]:
+        results = self._plain_dicts()
+        if self.kept is not None:
+            results = list(map(results.__getitem__, self.kept.tolist()))
+        self.outline = complete(results, self.images, self.with_crowd, self._measured())
+        return results
+
+
+def result_list(value: Any, name: str) -> list[Record]:
+    """The results in parsed JSON, wrapped or not."""
+    if isinstance(value, Mapping):
+        value = [value] if "image_id" in value else value.get("annotations", value)
+    if isinstance(value, Mapping | str | bytes) or not hasattr(value, "__iter__"):
+        raise InputError(f"{name}: results must be a list of dicts, not {shown(value)}")
+    return value if type(value) is list else list(value)
+
+
+class ResultFile(Results):
+    def __init__(self, file: JsonBytes, threads: int) -> None:
+        self._file, start = file, bytes(file.data[:_GLANCE])
+        for iou_type, key in (("keypoints", b'"keypoints"'), ("segm", b'"segmentation"')):
+            if key in start:
+                with suppress(InputError):
+                    self._load(iou_type, threads)
+                    return
+        self._load("bbox", threads)
+
+    def _load(self, iou_type: str, threads: int) -> None:
+        self.loaded, self._iou_type = coco.read_detections(self._file, iou_type, threads), iou_type
+
+    def _records(self, iou_type: str, threads: int) -> Records:
+        boxes = self.loaded.boxes
+        if iou_type == self._iou_type:
+            return self.loaded
+        if iou_type == "bbox" and boxes is not None and not np.isnan(boxes[:, 0]).any():
+            return replace(self.loaded, masks=None, keypoints=None)
+        return coco.read_detections(self._file, iou_type, threads)
+
+    def _plain_dicts(self) -> list[Record]:
+        return result_list(parsed(self._file), self._file.name)
+
+
+def dicts_of_rows(rows: Array) -> list[Record]:
+    return [
+        {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
+        for image, *box, score, category in rows.tolist()
+    ]
+
+
+class ResultArray(Results):
+    """Rows of image id, x, y, width, height, score and class id."""
+
+    def __init__(self, rows: Array) -> None:
+        self._rows = rows.copy()  # The client may reuse its buffer.
+        self.loaded = coco.read_detections(self._rows)
+
+    def _records(self, iou_type: str, threads: int) -> Records:
+        return self.loaded if iou_type == "bbox" else coco.read_detections(self._rows, iou_type)
+
+    def _plain_dicts(self) -> list[Record]:
+        return dicts_of_rows(self._rows)
+
+
+class ResultList(Results):
+    """The client's own dicts with boxes, which it may still edit.
+
+    pycocotools writes an area into each at once. That costs more than the whole evaluation, so the
+    boxes are noted instead, and the dicts are read again when they are needed. An `area` that has
+    appeared in between is the client's edit, and wins.
+    """
+
+    def __init__(self, results: list[Record]) -> None:
+        self._results = results.copy()
+        self.loaded = coco.read_detections(self._results, own_areas=True)
+        if self.loaded.areas is not None:
+            raise InputError("stated areas could not be told from later edits")
+
+    def __deepcopy__(self, memo: Any) -> "Results":
+        twin = super().__deepcopy__(memo)
+        vars(twin)["_results"] = copy.deepcopy(self._results, memo)
+        return twin
+
+    def _areas(self, stated: Array | None) -> Array:
+        assert self.loaded.boxes is not None
+        areas = box_areas(self.loaded.boxes)
+        return areas if stated is None else filled(stated, areas)
+
+    def _records(self, iou_type: str, threads: int) -> Records:
+        records = coco.read_detections(self._results, iou_type, own_areas=True)
+        return replace(records, areas=self._areas(records.areas))
+
+    def _measured(self) -> tuple[Array, Array] | None:
+        assert self.loaded.boxes is not None
+        stated = np.array([result.get("area") for result in self._results], float)
+        kept = slice(None) if self.kept is None else self.kept
+        return self.loaded.boxes[kept], self._areas(stated)[kept]
+
+    def _plain_dicts(self) -> list[Record]:
+        return self._results

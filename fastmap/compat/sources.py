@@ -1,0 +1,88 @@
+"""Annotations that have been loaded, but that no client has seen as dicts yet.
+
+A source gives the same annotations in two forms: columns for the engine, and dicts on request.
+"""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+from fastmap.compat.basics import Record
+from fastmap.compat.kept_files import parsed
+from fastmap.errors import InputError
+from fastmap.formats import coco, coco_tables
+from fastmap.formats.coco_fields import object_schema
+from fastmap.formats.coco_json import Document
+from fastmap.formats.sources import JsonBytes, Text
+from fastmap.tables import Array, Records
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Columns, and a way to the annotations' own ids, which only `evalImgs` shows."""
+
+    records: Records
+    # The dicts, or the file's ids. Results without either are numbered from 1.
+    labels: Any = None
+    rows: Array | None = None  # Where the records stand among the labels, if some were left out.
+
+    def take(self, rows: Array) -> "Annotations":
+        places = rows if self.rows is None else self.rows[rows]
+        return Annotations(self.records.take(rows), self.labels, places)
+
+    def ids(self, rows: Array) -> list[Any]:
+        places = rows if self.rows is None else self.rows[rows]
+        if self.labels is None:
+            return (places + 1).tolist()
+        if isinstance(self.labels, list):
+            return [self.labels[place].get("id") for place in places.tolist()]
+        return list(map(self.labels.values.__getitem__, places.tolist()))
+
+
+class Source:
+    outline: Any = None  # What `complete` returned, once there are dicts.
+
+    def columns(self, iou_type: str, threads: int) -> Annotations:
+        raise NotImplementedError
+
+    def dicts(self) -> list[Record]:
+        """Called once."""
+        raise NotImplementedError
+
+
+class AnnotationFile(Source):
+    """The annotations in a ground-truth file."""
+
+    def __init__(self, file: JsonBytes, threads: int) -> None:
+        schema = object_schema("bbox")
+        document = Document(Text(file.name, file.data), threads)
+        lists = document.lists({"annotations": schema})
+        if not lists:
+            raise InputError(f"{file.name}: ground truth must be an object with annotations")
+        self._file, self._span = file, document.spans["annotations"]
+        self._read = {"bbox": coco_tables.records(lists["annotations"], file.name, schema)}
+
+    def __deepcopy__(self, _memo: Any) -> "AnnotationFile":
+        return copy.copy(self)  # Nothing writes to the bytes or the columns.
+
+    def __getstate__(self) -> Record:
+        return {**vars(self), "_read": {}}
+
+    def rest(self) -> Record:
+        """The file's top-level object, with no annotations in its list."""
+        data = memoryview(self._file.data)
+        text = b"".join((data[: self._span.start], b"[]", data[self._span.stop :]))
+        return parsed(JsonBytes(self._file.name, text))
+
+    def columns(self, iou_type: str, threads: int) -> Annotations:
+        if iou_type not in self._read:
+            self._read[iou_type] = coco.read_objects(self._list, iou_type, threads)
+        records = self._read[iou_type]
+        return Annotations(records, getattr(records.locate, "own_ids", None))
+
+    @property
+    def _list(self) -> JsonBytes:
+        return JsonBytes(self._file.name, memoryview(self._file.data)[self._span])
+
+    def dicts(self) -> list[Record]:
+        return parsed(self._list)
