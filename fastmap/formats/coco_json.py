@@ -28,6 +28,7 @@ class Document:
         self._opening, self._start = self._scanner.token(3 * head.startswith(codecs.BOM_UTF8))
         self.keys: list[str] = []  # Of the top-level object, as far as it has been read.
         self.spans: dict[str, slice] = {}  # The bytes of each of its lists.
+        self.nodes = 0  # The keys and values in what `records` has read.
 
     def lists(self, schemas: dict[str, Schema]) -> Lists | None:
         """The named lists of a top-level object, or None if the text is just records."""
@@ -75,6 +76,7 @@ class Document:
             table, _ = self._rows(self._start, schema, is_list=False)
         else:
             table = Table(schema.fields)
+        self.nodes = table.nodes
         return coco_tables.columns(table, schema)
 
     def _key(self, position: int) -> tuple[str, int]:

@@ -43,6 +43,7 @@ cdef struct Column:
 
 cdef struct Rows:
     size_t count
+    size_t nodes  # JSON keys and values, read or not. An unread list may be miscounted.
     int fields
     uint32_t present  # A bit for each field found in the record being read.
     bint out_of_memory

@@ -30,7 +30,7 @@ cdef bint grow(Buffer* buffer, size_t size) noexcept nogil:
 
 cdef void clear(Rows* rows) noexcept nogil:
     cdef int field, which
-    rows.count = 0
+    rows.count = rows.nodes = 0
     rows.out_of_memory = False
     for field in range(rows.fields):
         rows.columns[field].last_text = 0
@@ -94,6 +94,7 @@ cdef class Table:
 
     cdef Chunk layout
     cdef size_t count
+    cdef readonly size_t nodes
     cdef Buffer buffers[MOST_FIELDS][BUFFERS]
     cdef dict arrays
 
@@ -172,6 +173,7 @@ cdef class Table:
                         memcpy(buffer.data + buffer.size, added.data, added.size)
                         buffer.size += added.size
         self.count += chunk.rows.count
+        self.nodes += chunk.rows.nodes
 
     def column(self, int field):
         """A field's buffers as uint8 arrays. Those that no record wrote to are empty."""

@@ -151,6 +151,7 @@ cdef Stop read_next(Scan* scan, Rows* rows) noexcept nogil:
             scan.field = read_record(rows, values, 0)
         if scan.field >= 0:
             return FAULTY
+    rows.nodes += document.val_read
     scan.position = after
     return ENDED if ended else GOING
 
@@ -170,6 +171,7 @@ cdef Stop read_records(Scan* scan, Rows* rows, Pattern* pattern, size_t stop) no
                 scan.field = read_record(rows, pattern.values, 0)
                 if scan.field >= 0:
                     return FAULTY
+                rows.nodes += pattern.document.val_read
                 scan.position = scan.reached
                 continue
             misses += 1

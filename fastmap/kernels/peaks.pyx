@@ -162,12 +162,15 @@ cdef class Tracer:
             lane.step = step
 
     cdef void note_top_score(self, Py_ssize_t column) noexcept nogil:
-        """Recall 0 is reached by the top detection, even an ignored one. No cap removes it."""
+        """Recall 0 is reached by the top detection under the cap, even an ignored one."""
         cdef Py_ssize_t step, threshold, category = self.categories[column]
-        if self.starts[category] == self.starts[category + 1] or self.cap == 0:
+        cdef Py_ssize_t top = self.starts[category], stop = self.starts[category + 1]
+        while top < stop and self.ranks[self.order[top]] >= self.cap:
+            top += 1
+        if top == stop:
             return
         for step in range(self.steps.shape[0]):
             if self.steps[step] > 0:
                 break
             for threshold in range(self.thresholds):
-                self.notes[step, threshold, column] = self.scores[self.order[self.starts[category]]]
+                self.notes[step, threshold, column] = self.scores[self.order[top]]
