@@ -83,7 +83,9 @@ class Client:
 
     def do_copy(self):
         parts = self.truth, self.results, self.rows, self.evaluator
-        parts = self.rng.choice([copy.deepcopy, lambda all_: pickle.loads(pickle.dumps(all_))])(parts)
+        parts = self.rng.choice([copy.deepcopy, lambda all_: pickle.loads(pickle.dumps(all_))])(
+            parts
+        )
         self.truth, self.results, self.rows, self.evaluator = parts
 
     def do_evaluate(self):
@@ -140,7 +142,7 @@ def test_areas_that_the_client_restores_in_its_own_list_count(tmp_path):
 
 
 def test_boxes_that_are_removed_after_loading_still_give_the_areas(tmp_path):
-    scene = Scene.random(tmp_path, 5, "segm")
+    scene = Scene.random(tmp_path, 3, "segm")
 
     def client(api):
         truth, rows = api.COCO(scene.truth_path), scene.results

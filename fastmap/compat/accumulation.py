@@ -85,7 +85,7 @@ def _table_of_entries(entries: list[Any], grid: Grid, images: Array, keys: Keys)
     categories = np.repeat(classes, sizes)
     categories[ranks >= max(MOST_RECORDS if cap is None else cap for cap in grid.caps)] = -1
 
-    has_hit = (pool.true | pool.absorbed).any(axis=1)
+    has_hit: Any = (pool.true | pool.absorbed).any(axis=1)
     hit_places = np.flatnonzero(has_hit[rows] & (categories >= 0)).astype(np.int32)
     lanes = (words[rows[hit_places]] for words in (pool.true, pool.absorbed))
     # The curves look at neither the object nor the similarity of a hit.

@@ -150,7 +150,9 @@ class Cells(Versioned):
         starts = np.searchsorted(self.numbers, np.arange(len(self.classes) + 1) * len(self.images))
         starts, cells = group_members(starts, np.array([position[id_] for id_ in columns], int))
         places = np.repeat(np.arange(len(columns)), np.diff(starts))
-        numbers[places, areas, self.numbers[cells] % max(1, len(self.images))] = areas * count + cells
+        numbers[places, areas, self.numbers[cells] % max(1, len(self.images))] = (
+            areas * count + cells
+        )
         with collector_paused():
             return spread(self, numbers.ravel())
 

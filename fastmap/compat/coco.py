@@ -13,7 +13,7 @@ from fastmap.compat.basics import Record, Talkative, hook, overrides
 from fastmap.compat.completion import leading_shape
 from fastmap.compat.dataset import Dataset, Index, fetch, index_part
 from fastmap.compat.loading import attach, check_images, open_results
-from fastmap.compat.results import dicts_of_rows
+from fastmap.compat.plain_results import PlainResults
 from fastmap.errors import InputError, printable
 from fastmap.tables import Array
 
@@ -200,10 +200,9 @@ class COCO(Dataset, Talkative):
     @hook
     def loadNumpyAnnotations(self, data: Array) -> list[Record]:
         """Result dicts from rows of image id, x, y, width, height, score and class id."""
-        if np.ndim(data) != 2 or np.shape(data)[1] != 7:
-            raise InputError(f"results must have the shape (N, 7), not {np.shape(data)}")
+        results = PlainResults.of_array(np.asarray(data))
         self._say_converting(data)
-        return dicts_of_rows(np.asarray(data))
+        return results.plain_dicts()
 
     @hook
     def annToRLE(self, ann: Record) -> Any:

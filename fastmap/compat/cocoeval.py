@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastmap.compat import mask as maskUtils
-from fastmap.compat.basics import Record, Talkative, hook
+from fastmap.compat.basics import Record, Talkative, hook, overrides
 from fastmap.compat.cells import Keys
 from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries, today
 from fastmap.compat.grid import Grid, numbers, sorted_ids
@@ -86,7 +86,6 @@ class COCOeval(Evaluator, Talkative):
     )
     _ENTRIES = "evalImgs"
     _HOOKS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
-    _rules = COCO
 
     def __init__(
         self,
@@ -109,12 +108,15 @@ class COCOeval(Evaluator, Talkative):
             self.params.imgIds = _in_order(cocoGt.getImgIds())
             self.params.catIds = _in_order(cocoGt.getCatIds())
 
+    def _rules(self) -> Protocol:
+        return COCO
+
     def _base_protocol(self) -> Protocol:
         if (iou_type := self.params.iouType) != "keypoints":
-            return _protocol(self._rules, iou_type)
+            return _protocol(self._rules(), iou_type)
         sigmas = getattr(self.params, "kpt_oks_sigmas", None)
         rules = {} if sigmas is None else {"keypoint_sigmas": numbers(sigmas, "kpt_oks_sigmas")}
-        return _protocol(self._rules, iou_type, **rules)
+        return _protocol(self._rules(), iou_type, **rules)
 
     @hook
     def _prepare(self) -> None:
@@ -143,6 +145,10 @@ class COCOeval(Evaluator, Talkative):
         self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
 
     def _evaluate_stepwise(self) -> None:
+        if not overrides(self, "_prepare", "computeIoU", "computeOks"):
+            # The shapes mean what they always do, so the engine's checks and warnings apply.
+            grid, protocol = _grid(self.params), self._base_protocol()
+            self._evaluate_quickly(self.cocoGt, self.cocoDt, grid, protocol)
         self._prepare()
         p, match = self.params, self.evaluateImg
         compare = self.computeOks if p.iouType == "keypoints" else self.computeIoU
@@ -211,6 +217,7 @@ class COCOeval(Evaluator, Talkative):
         cap: int,
         threshold: float | None = None,
         size: str = "all",
+        *,
         classes: Any = slice(None),
         ending: str = "",
     ) -> float:

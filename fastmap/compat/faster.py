@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from fastmap.axes import Axis
 from fastmap.compat import coco, cocoeval, mask
 from fastmap.compat.basics import Record
 from fastmap.compat.inputs import annotation_dicts
 from fastmap.compat.lvis_eval import frequency_groups
 from fastmap.errors import InputError
 from fastmap.protocols import COCO as COCO_RULES
+from fastmap.rules import Protocol
 
 __all__ = ["COCO", "COCOeval", "COCOeval_faster", "Params", "mask"]
 
@@ -83,6 +85,13 @@ class COCO(coco.COCO):
         return self.loadImgs(ids)
 
 
+def _annotated_classes(truth: Any) -> list[Any]:
+    source = truth._source() if isinstance(truth, coco.COCO) else None
+    if source is None:
+        return sorted(truth.catToImgs)
+    return Axis(source.columns("bbox", 1).records.category_ids).ids.tolist()
+
+
 class COCOeval_faster(cocoeval.COCOeval):
     _evalImgs_cpp = _alias("evalImgs")  # Distributed clients gather and assign it.
 
@@ -105,6 +114,8 @@ class COCOeval_faster(cocoeval.COCOeval):
         super().__init__(cocoGt, cocoDt, iouType)
         self.print_function = print_function or self._default_printer()
         self.lvis_style, self.separate_eval = lvis_style and iouType != "keypoints", separate_eval
+        if iouType == "keypoints" and cocoGt is not None:
+            self.params.catIds = _annotated_classes(cocoGt)
         if iouType == "keypoints" and kpt_oks_sigmas is not None:
             self.params.kpt_oks_sigmas = np.array(kpt_oks_sigmas)
         if iouType != "keypoints" and ranges is not None:
@@ -114,8 +125,7 @@ class COCOeval_faster(cocoeval.COCOeval):
     def _default_printer() -> Callable[[str], Any]:
         return _LOGGER.info
 
-    @property
-    def _rules(self) -> Any:
+    def _rules(self) -> Protocol:
         return _LVIS_STYLE if self.lvis_style else COCO_RULES
 
     def _say(self, line: str) -> None:
@@ -160,7 +170,9 @@ class COCOeval_faster(cocoeval.COCOeval):
         p = self.params
         self.freq_groups = frequency_groups(self.cocoGt, p.catIds, _FREQUENCIES)
         return {
-            f"AP{name}": self._report(True, p.maxDets[-1], None, "all", group, f"catIds={name:>3}")
+            f"AP{name}": self._report(
+                True, p.maxDets[-1], classes=group, ending=f"catIds={name:>3}"
+            )
             for name, group in zip(_FREQUENCIES, self.freq_groups, strict=True)
         }
 

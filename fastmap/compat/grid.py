@@ -100,6 +100,6 @@ def _derived(
         iou_thresholds=thresholds,
         recall_thresholds=recalls,
         max_detections=caps,
-        area_ranges=tuple((str(place), *pair) for place, pair in enumerate(bounds)),
+        area_ranges=tuple((str(place), low, high) for place, (low, high) in enumerate(bounds)),
         class_agnostic=joined,
     )

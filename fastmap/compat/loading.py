@@ -12,13 +12,8 @@ from fastmap.compat.basics import Record, collector_paused
 from fastmap.compat.completion import complete, leading_shape
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.kept_files import keep_file, parsed
-from fastmap.compat.results import (
-    ResultArray,
-    ResultFile,
-    ResultList,
-    Results,
-    result_list,
-)
+from fastmap.compat.plain_results import PlainResults
+from fastmap.compat.results import ResultFile, ResultList, Results, result_list
 from fastmap.errors import InputError
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Schema, result_schema
@@ -33,14 +28,17 @@ _IMAGE_ONLY = Schema("result", result_schema("bbox", own_areas=False).fields[:1]
 def open_results(given: Any, lazily: bool = True) -> tuple[str, Results | list[Record]]:
     """A name for messages, and a source; or dicts, where the results are no ordinary ones."""
     if isinstance(given, np.ndarray) and given.ndim == 2:
-        return "detections", ResultArray(given)
+        return "detections", PlainResults.of_array(given)
     if not isinstance(given, str | os.PathLike):
         results = result_list(given, "detections")
         if lazily and leading_shape(results) == "bbox":
             with suppress(InputError):
                 return "detections", ResultList(results)
         return "detections", results
-    file, fault = keep_file(given, threads := thread_count()), None
+    threads = thread_count()
+    if lazily and (plain := PlainResults.of_file(given, threads)):
+        return plain.loaded.source, plain
+    file, fault = keep_file(given, threads), None
     if lazily:
         try:
             return file.name, ResultFile(file, threads)

@@ -183,7 +183,9 @@ class LVISEval(Evaluator):
             return None
         ious, thresholds = self.ious[img_id, cat_id], self.params.iou_thrs
         excused = self.img_nel[img_id]
-        fields = match_cell(ranked(found, None), objects, ious, thresholds, area_rng, False, excused)
+        fields = match_cell(
+            ranked(found, None), objects, ious, thresholds, area_rng, False, excused
+        )
         return _KEYS.entry(img_id, cat_id, area_rng, None, *fields)
 
     def accumulate(self) -> None:

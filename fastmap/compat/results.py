@@ -1,4 +1,4 @@
-"""Results as a source of columns and of dicts: from a file, an array or the client's own list."""
+"""Results as a source of columns and of dicts: from a file or the client's own list."""
 
 import copy
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class Results(Source):
     def _records(self, iou_type: str, threads: int) -> Records:
         raise NotImplementedError
 
-    def _plain_dicts(self) -> list[Record]:
+    def plain_dicts(self) -> list[Record]:
         raise NotImplementedError
 
     def _measured(self) -> tuple[Array, Array] | None:
@@ -50,7 +50,7 @@ class Results(Source):
         return Annotations(records if self.kept is None else records.take(self.kept))
 
     def dicts(self) -> list[Record]:
-        results = self._plain_dicts()
+        results = self.plain_dicts()
         if self.kept is not None:
             results = list(map(results.__getitem__, self.kept.tolist()))
         self.outline = complete(results, self.images, self.with_crowd, self._measured())
@@ -67,6 +67,8 @@ def result_list(value: Any, name: str) -> list[Record]:
 
 
 class ResultFile(Results):
+    """Any file of results, kept as text."""
+
     def __init__(self, file: JsonBytes, threads: int) -> None:
         self._file, start = file, bytes(file.data[:_GLANCE])
         for iou_type, key in (("keypoints", b'"keypoints"'), ("segm", b'"segmentation"')):
@@ -87,29 +89,8 @@ class ResultFile(Results):
             return replace(self.loaded, masks=None, keypoints=None)
         return coco.read_detections(self._file, iou_type, threads)
 
-    def _plain_dicts(self) -> list[Record]:
+    def plain_dicts(self) -> list[Record]:
         return result_list(parsed(self._file), self._file.name)
-
-
-def dicts_of_rows(rows: Array) -> list[Record]:
-    return [
-        {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
-        for image, *box, score, category in rows.tolist()
-    ]
-
-
-class ResultArray(Results):
-    """Rows of image id, x, y, width, height, score and class id."""
-
-    def __init__(self, rows: Array) -> None:
-        self._rows = rows.copy()  # The client may reuse its buffer.
-        self.loaded = coco.read_detections(self._rows)
-
-    def _records(self, iou_type: str, threads: int) -> Records:
-        return self.loaded if iou_type == "bbox" else coco.read_detections(self._rows, iou_type)
-
-    def _plain_dicts(self) -> list[Record]:
-        return dicts_of_rows(self._rows)
 
 
 class ResultList(Results):
@@ -146,5 +127,5 @@ class ResultList(Results):
         kept = slice(None) if self.kept is None else self.kept
         return self.loaded.boxes[kept], self._areas(stated)[kept]
 
-    def _plain_dicts(self) -> list[Record]:
+    def plain_dicts(self) -> list[Record]:
         return self._results

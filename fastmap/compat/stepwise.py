@@ -1,5 +1,6 @@
 """One image and class at a time, on dicts, for clients that call or override the inner steps."""
 
+import math
 from collections import defaultdict
 from functools import lru_cache
 from operator import itemgetter
@@ -48,6 +49,10 @@ def taking_part(dataset: Any, grid: Grid, protocol: Protocol) -> list[Record]:
 
 
 def flag_ignored(truth: Any, objects: list[Record], protocol: Protocol) -> None:
+    for record in objects:
+        if not 0 <= (area := record.get("area") or 0) < math.inf:
+            place = f"annotation id {shown(record.get('id'))}, image {shown(record['image_id'])}"
+            raise InputError(f"{place}: area is {area}, but must be finite and not negative")
     if protocol.honour_ignore:
         for record in objects:
             record.setdefault("ignore", 0)

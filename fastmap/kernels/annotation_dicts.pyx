@@ -79,3 +79,12 @@ def number_results(list results not None, bint with_crowd):
         record["id"] = number
         if with_crowd:
             record["iscrowd"] = 0
+
+
+def dicts_of_columns(list keys not None, list columns not None):
+    cdef dict blank = dict.fromkeys(keys)
+    cdef list records = [blank.copy() for _ in columns[0]] if columns else []
+    for key, column in zip(keys, columns):
+        for record, value in zip(records, column):
+            (<dict>record)[key] = value
+    return records

@@ -1,0 +1,71 @@
+"""Real frameworks give the same with and without the patch, and so does faster_coco_eval's API."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from fastmap.compat import faster
+from tests.drop_in_support import IOU_TYPES, Scene, assert_equal
+from tests.lvis_support import lvis_scene
+from tests.support import ROOT, missing, require
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
+
+
+@pytest.mark.parametrize("client", ["sahi", "mmeval", "torchmetrics"])
+def test_a_framework_cannot_tell_the_difference(tmp_path, client):
+    if importlib.util.find_spec(client) is None:
+        missing(f"the package {client}")
+    scene = Scene.random(tmp_path, 3, "segm")
+    script = ROOT / "tests" / "integrations" / "coco_clients.py"
+    words = [script, client, scene.truth_path, scene.results_path]
+    outputs = []
+    for prefix in ([], ["-m", "fastmap", "run"]):
+        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        command = [sys.executable, *prefix, *words]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        outputs.append(done.stdout.splitlines()[-2:])
+    (real, real_home), (patched, patched_home) = outputs
+    assert (real_home, patched_home) == ("pycocotools.coco", "fastmap.compat.coco")
+    assert len(json.loads(real)[0]) > 8
+    assert patched == real
+
+
+def ultralytics_style(package, scene, caps=None, **options):
+    lines, truth = [], package.COCO(scene.truth_path)
+    results = truth.loadRes(scene.results_path)
+    evaluator = package.COCOeval_faster(
+        truth, results, iouType=scene.iou_type, print_function=lines.append, **options
+    )
+    evaluator.params.imgIds = truth.getImgIds()[1:]
+    evaluator.params.maxDets = caps or evaluator.params.maxDets
+    evaluator.evaluate()
+    evaluator.accumulate()
+    del lines[:]
+    evaluator.summarize()
+    labels = list(evaluator.stats_as_dict)
+    return labels, lines, evaluator.all_stats, evaluator.stats, evaluator.eval["precision"]
+
+
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+@pytest.mark.parametrize("caps", [None, [2, 300]])
+@pytest.mark.parametrize("seed", [3, 4])
+def test_the_faster_coco_eval_names_agree(tmp_path, iou_type, caps, seed):
+    scene, real = Scene.random(tmp_path, seed, iou_type), require("faster_coco_eval")
+    options = {"ranges": {"low": [0, 2000], "high": [2000, 1e10]}} if caps else {}
+    seen = (ultralytics_style(package, scene, caps, **options) for package in (faster, real))
+    assert_equal(*seen, tolerance=1e-12)
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+@pytest.mark.parametrize("seed", range(8))
+def test_lvis_style_agrees(tmp_path, iou_type, seed):
+    scene, real = lvis_scene(tmp_path, seed, iou_type), require("faster_coco_eval")
+    caps = [None, [300], [1, 2, 3, 4]][seed % 3]
+    seen = (ultralytics_style(package, scene, caps, lvis_style=True) for package in (faster, real))
+    assert_equal(*seen, tolerance=1e-12)
