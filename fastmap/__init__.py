@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fastmap.compat.lvis import LVISResults as LVISResults
     from fastmap.compat.lvis_eval import LVISEval as LVISEval
     from fastmap.compat.patch import patch_pycocotools as patch_pycocotools
+    from fastmap.metric import MeanAveragePrecision as MeanAveragePrecision
     from fastmap.protocols import PROTOCOLS as PROTOCOLS
     from fastmap.result import Result as Result
     from fastmap.rules import Protocol as Protocol
@@ -38,6 +39,7 @@ _HOMES = {
     "LVISResults": "compat.lvis",
     "LVISEval": "compat.lvis_eval",
     "patch_pycocotools": "compat.patch",
+    "MeanAveragePrecision": "metric",
     "PROTOCOLS": "protocols",
     "Result": "result",
     "Protocol": "rules",

@@ -1,0 +1,223 @@
+"""Copies per-image dicts of arrays or tensors onto the end of growing columns."""
+
+cimport cython
+from libc.math cimport NAN
+from libc.string cimport memcpy, memset
+
+from fastmap.kernels.types cimport offset_t
+
+include "array_views.pxi"
+
+cpdef enum Form:
+    LABEL = 0  # int64. Every other form is float64, and NaN where an image does not give it.
+    XYWH = 1
+    XYXY = 2
+    CXCYWH = 3
+    NUMBER = 4
+    AREA = 5
+    FLAG = 6
+
+# Codes below this stand for labels that are not int64, such as strings.
+LOWEST_LABEL = -2**62
+cdef int64_t lowest_label = LOWEST_LABEL
+
+ctypedef fused source_t:
+    float
+    double
+    uint8_t
+    int32_t
+    int64_t
+
+
+cdef bint copy_rows(
+    const source_t* _kind, const View* view, Py_ssize_t width, bint labels, void* out
+) noexcept:
+    """False if a label is no whole number that its type holds exactly."""
+    cdef Py_ssize_t row, i, rows = view.shape[0], stride = view.strides[0], step = view.strides[1]
+    cdef const char* data = view.data
+    cdef source_t value
+    cdef bint exact = True
+    if labels:
+        for row in range(rows):
+            memcpy(&value, data + row * stride, sizeof(value))
+            if source_t is float or source_t is double:
+                if not (-2.0**24 < value < 2.0**24 and <int64_t>value == value):
+                    return False
+            elif source_t is int64_t:
+                exact &= value >= lowest_label
+            (<int64_t*>out)[row] = <int64_t>value
+    elif stride == width * <Py_ssize_t>sizeof(value) and (width == 1 or step == sizeof(value)):
+        for i in range(rows * width):
+            memcpy(&value, data + i * sizeof(value), sizeof(value))
+            (<double*>out)[i] = value
+    else:
+        for row in range(rows):
+            for i in range(width):
+                memcpy(&value, data + row * stride + i * step, sizeof(value))
+                (<double*>out)[row * width + i] = value
+    return exact
+
+
+cdef bint copy_view(const View* view, Py_ssize_t width, bint labels, void* out) noexcept:
+    if view.code == FLOATING and view.bits == 32:
+        return copy_rows(<const float*>NULL, view, width, labels, out)
+    if view.code == FLOATING and view.bits == 64:
+        return copy_rows(<const double*>NULL, view, width, labels, out)
+    if view.code == SIGNED and view.bits == 64:
+        return copy_rows(<const int64_t*>NULL, view, width, labels, out)
+    if view.code == SIGNED and view.bits == 32:
+        return copy_rows(<const int32_t*>NULL, view, width, labels, out)
+    if view.code == UNSIGNED and view.bits == 8:
+        return copy_rows(<const uint8_t*>NULL, view, width, labels, out)
+    return False
+
+
+cdef bint settle(double* numbers, Py_ssize_t count, Form form, bint any_size) noexcept:
+    """Make boxes x, y, width, height. False unless all is finite and, if asked, not negative."""
+    cdef Py_ssize_t i
+    cdef double* box
+    cdef uint64_t bits, signs = 0, overflow = 0
+    for i in range(count // 4 if form == XYXY else 0):
+        box = numbers + 4 * i
+        box[2], box[3] = box[2] - box[0], box[3] - box[1]
+    for i in range(count // 4 if form == CXCYWH else 0):
+        box = numbers + 4 * i
+        box[0], box[1] = box[0] - box[2] / 2, box[1] - box[3] / 2
+    for i in range(count):  # Adding one to an exponent of all ones carries into the top bit.
+        memcpy(&bits, numbers + i, 8)
+        overflow |= (bits & 0x7FF0000000000000ULL) + 0x0010000000000000ULL
+    for i in range(count if form == AREA or (form <= CXCYWH and not any_size) else 0):
+        signs |= numbers[i] < 0 and (form == AREA or i % 4 >= 2)
+    return not (overflow >> 63 or signs)
+
+
+cdef uint64_t digest(const void* cells, Py_ssize_t count) noexcept:
+    """A sum, so that the order of rows plays no part. Saved states hold these: never change it."""
+    cdef uint64_t bits, total = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        memcpy(&bits, <const char*>cells + 8 * i, 8)
+        bits ^= bits >> 32
+        total += <uint64_t><uint32_t>bits * (<uint32_t>bits ^ 0x9E3779B9U)
+    return total
+
+
+@cython.final
+cdef class Column:
+    cdef readonly str key
+    cdef readonly Form form
+    cdef readonly Py_ssize_t width
+    cdef readonly bint required, used
+    cdef readonly object array
+    cdef bint digested
+    cdef double[:, ::1] cells
+
+    def __init__(self, key, form, width=1, required=False, digested=False):
+        self.key, self.form, self.width = key, form, width
+        self.required, self.digested = required, digested
+        self.array = np.empty((0, width), np.int64 if form == LABEL else np.float64)
+        self.cells = self.array.view(np.float64)
+
+    cdef int reserve(self, Py_ssize_t kept, Py_ssize_t rows) except -1:
+        if rows > self.cells.shape[0]:
+            grown = np.empty((max(rows, 4 * kept, 1024), self.width), self.array.dtype)
+            grown[:kept] = self.array[:kept]
+            self.cells, self.array = grown.view(np.float64), grown
+        return 0
+
+
+@cython.final
+cdef class Collector:
+    """The predictions, or the targets, of some images. The first column holds the labels."""
+
+    cdef readonly tuple columns
+    cdef readonly Py_ssize_t images, rows
+    cdef readonly object starts  # Each image's first row, with room to spare.
+    cdef offset_t[::1] start_cells
+    cdef uint64_t[:, ::1] digests  # By image and column.
+    cdef bint any_size, plain
+
+    def __init__(self, columns, any_size):
+        """With `any_size`, boxes of negative size are nothing unusual."""
+        self.columns, self.any_size = tuple(columns), any_size
+        self.start_cells = self.starts = np.zeros(1, np.int64)
+        self.digests = np.zeros((1, len(columns)), np.uint64)
+
+    def rewind(self, Py_ssize_t images):
+        """Keep only this many images."""
+        self.images = max(0, min(images, self.images))
+        self.rows = self.start_cells[self.images]
+
+    def digests_from(self, Py_ssize_t first):
+        """A number for each image from `first` on, which is equal for equal images."""
+        cdef Py_ssize_t image, index
+        cdef uint64_t total
+        found = []
+        for image in range(max(0, first), self.images):
+            total = 0
+            for index in range(self.digests.shape[1]):
+                total += self.digests[image, index]
+            found.append(total)
+        return found
+
+    def read(self, tuple images not None, tidy):
+        """Append the images, and return False if some value deserves a closer look.
+
+        For a column that cannot be copied as it is, `tidy(column, images, counts)` must raise, or
+        return dicts with an int64 or float64 array under its key. The labels get no `counts`.
+        """
+        cdef Py_ssize_t index, first = self.images, stop = first + len(images)
+        cdef Column column
+        if stop >= self.start_cells.shape[0]:
+            self.start_cells = self.starts = np.resize(self.starts, 4 * stop)
+            self.digests = np.resize(self.digests, (4 * stop, len(self.columns)))
+        self.plain = True
+        for index in range(len(self.columns)):
+            column = self.columns[index]
+            if not self.copy(index, column, images, False):
+                counts = np.diff(self.starts[first:stop + 1]).tolist() if index else None
+                tidied = tuple(tidy(column, images, counts))
+                if len(tidied) != len(images) or not self.copy(index, column, tidied, True):
+                    raise RuntimeError(f"{column.key} changed while it was being read")
+        self.images, self.rows = stop, self.start_cells[stop]
+        return self.plain
+
+    cdef bint copy(self, Py_ssize_t index, Column column, tuple images, bint tidied) except -1:
+        cdef offset_t* starts = &self.start_cells[self.images]
+        cdef Py_ssize_t image, i, count, width = column.width
+        cdef uint64_t total
+        cdef double* out
+        cdef View view
+        memset(&view, 0, sizeof(view))
+        for image in range(len(images)):
+            if not isinstance(images[image], dict):
+                return False
+            value = (<dict>images[image]).get(column.key)
+            if value is not None:
+                if not view_rows(value, width, &view):
+                    return False
+                if index == 0:
+                    starts[image + 1] = starts[image] + view.shape[0]
+                elif view.shape[0] != starts[image + 1] - starts[image]:
+                    return False
+            elif index == 0 or (column.required and starts[image + 1] > starts[image]):
+                return False
+            count, total = (starts[image + 1] - starts[image]) * width, 0
+            if count:
+                column.reserve(starts[image], starts[image + 1])
+                out = &column.cells[starts[image], 0]
+                if value is None:
+                    for i in range(count):
+                        out[i] = NAN
+                else:
+                    column.used = True
+                    if not copy_view(&view, width, index == 0, out):
+                        # Only tidied labels may hold the codes below the lowest label.
+                        if not (tidied and view.code == SIGNED and view.bits == 64):
+                            return False
+                    if column.form != LABEL and column.form != FLAG:
+                        self.plain &= settle(out, count, column.form, self.any_size)
+                    if column.digested:
+                        total = digest(out, count)
+            self.digests[self.images + image, index] = total
+        return True

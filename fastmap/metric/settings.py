@@ -1,0 +1,80 @@
+"""The metric's options, checked and reduced to built-in types."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from fastmap.axes import as_id, as_ids
+from fastmap.boxes import BOX_FORMATS
+from fastmap.errors import InputError, shown
+from fastmap.rules import RULES, Protocol
+from fastmap.tables import Id
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Two metrics can merge if the fields that are compared are equal."""
+
+    protocol: Protocol
+    class_names: dict[Id, str]
+    class_frequencies: dict[Id, str]
+    class_hierarchy: list[tuple[Id, Id]]  # (child, parent)
+    image_ids: list[Id] | None
+    category_ids: list[Id] | None
+    box_format: str = field(compare=False)
+    ground_truth_box_format: str = field(compare=False)
+    threads: int | None = field(compare=False)
+
+    def __post_init__(self) -> None:
+        for option in ("box_format", "ground_truth_box_format"):
+            if (value := getattr(self, option)) not in BOX_FORMATS:
+                raise InputError(f"{option} is {shown(value)}; use one of {', '.join(BOX_FORMATS)}")
+
+    @property
+    def hierarchy_classes(self) -> set[Id]:
+        return {label for edge in self.class_hierarchy for label in edge}
+
+    def check_same(self, other: "Settings") -> None:
+        if self == other:
+            return
+        pairs: list[Any] = [(self.protocol, other.protocol, rule) for rule in sorted(RULES)]
+        pairs += [(self, other, option.name) for option in fields(self)[1:] if option.compare]
+        names = [name for a, b, name in pairs if getattr(a, name) != getattr(b, name)]
+        raise InputError(f"these metrics cannot merge, because they differ in {', '.join(names)}")
+
+
+def by_label(values: Any, option: str, first_label: int) -> dict[Id, str]:
+    """A text for each class, from a mapping or from a list that starts at `first_label`."""
+    if values is None:
+        return {}
+    if isinstance(values, str | bytes | os.PathLike | set) or not isinstance(values, Iterable):
+        raise InputError(f"{option} must be a list, or a mapping by label, not {shown(values)}")
+    pairs = list(values.items() if isinstance(values, Mapping) else enumerate(values, first_label))
+    for _, text in pairs:
+        if not isinstance(text, str | int):
+            raise InputError(f"{option} must hold strings, not {shown(text)}")
+    return {as_id(label, option): str(text) for label, text in pairs}
+
+
+def labels_meant(given: Any, option: str, names: dict[Id, str]) -> list[Id]:
+    """Labels, each given as itself or by its name."""
+    by_name = {name: label for label, name in names.items()}
+    labels = as_ids(given, option).tolist()
+    return [label if label in names else by_name.get(label, label) for label in labels]
+
+
+def hierarchy_edges(hierarchy: Any, names: dict[Id, str]) -> list[tuple[Id, Id]]:
+    if hierarchy is None:
+        return []
+    try:
+        if isinstance(hierarchy, str):
+            raise TypeError
+        pairs = hierarchy.items() if isinstance(hierarchy, Mapping) else hierarchy
+        edges = [(child, each) for child, parents in pairs for each in as_ids(parents, "").tolist()]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"class_hierarchy must map each class to its parent or parents, not {shown(hierarchy)}"
+        ) from None
+    labels = labels_meant([label for edge in edges for label in edge], "class_hierarchy", names)
+    return list(zip(labels[::2], labels[1::2], strict=True))
