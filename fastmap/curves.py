@@ -1,9 +1,11 @@
 """From precision peaks to the envelope, and from the envelope to average precision."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fastmap import memory
 from fastmap.arguments import check_output_size
@@ -12,7 +14,7 @@ from fastmap.kernels.matching import Kind
 from fastmap.kernels.peaks import Tracer
 from fastmap.lanes import UNCOUNTED, Lanes
 from fastmap.match_table import MatchTable
-from fastmap.ordering import cap_classes, rank_table
+from fastmap.ordering import Ranking, cap_classes, rank_table
 from fastmap.rules import Protocol
 from fastmap.tables import Array, offsets
 from fastmap.threads import run_tasks
@@ -56,6 +58,7 @@ class Curves:
     """A ranked match table, ready to give the curve of any area range and cap."""
 
     def __init__(self, table: MatchTable, protocol: Protocol, threads: int) -> None:
+        self.uncapped = table  # A subset or resample of the images is capped anew.
         if protocol.max_per_class is not None:
             table = cap_classes(table, protocol.max_per_class, threads)
         self.table, self.protocol, self.threads = table, protocol, threads
@@ -67,6 +70,13 @@ class Curves:
         if protocol.crowds == "group" and protocol.group_weight != 1:
             groups = self._count_objects(table.objects.kinds == Kind.GROUP)
             self.totals = self.totals - groups + groups * protocol.group_weight
+
+    def reranked(self, ranking: Ranking, object_counts: Array, totals: Array) -> "Curves":
+        """The same rules on an edited or resampled ranking, on one thread."""
+        other = copy(self)
+        other.ranking, other.table, other.threads = ranking, ranking.table, 1
+        other.object_counts, other.totals = object_counts, totals
+        return other
 
     def _count_objects(self, chosen: Any) -> Array:
         objects, classes = self.table.objects, self.table.category_count
@@ -121,6 +131,16 @@ class Curves:
         steps = np.array(self.protocol.recall_thresholds)
         return self._sample(self._blank_trace(area, cap), steps, with_scores)
 
+    def _sampled_means(self, area: int, cap: int | None) -> Curve:
+        """The mean of `sampled`, bar its last bit, without the array that resamples would flood."""
+        trace, steps = self._blank_trace(area, cap), np.array(self.protocol.recall_thresholds)
+        scratch, means = np.zeros((len(trace.found), len(steps))).T, np.empty_like(trace.found)
+        peaks = as_strided(scratch, (len(steps), *means.shape), (*scratch.strides, 0))
+        Tracer(self.ranking, replace(trace, steps=steps, peaks=peaks, means=means)).run(
+            0, len(trace.categories)
+        )
+        return Curve(trace.categories, trace.found / trace.totals, means[:, None])
+
     def _summed(self, area: int, cap: int | None) -> Curve:
         """The sum of recall steps times precision, over every true positive."""
         trace = self._blank_trace(area, cap)
@@ -156,7 +176,8 @@ class Curves:
         """The curve whose samples average to the protocol's AP."""
         interpolation = self.protocol.interpolation
         if interpolation == "sampled":
-            return self.sampled(area, cap)
+            is_resample = self.ranking.hit_copies is not None
+            return (self._sampled_means if is_resample else self.sampled)(area, cap)
         return (self._trapezoid if "trapezoid" in interpolation else self._summed)(area, cap)
 
     def arrays(self, undefined: float) -> tuple[Array, Array, Array]:

@@ -30,6 +30,9 @@ class Ranking:
     hit_ranks: Array
     true: Array
     absorbed: Array
+    # int32: how many times in a row each hit stands, in a resample. Every place then counts, so
+    # `order` and `bands` are not read, and a detection has one hit at most.
+    hit_copies: Array | None = None
 
 
 def _by_class(table: MatchTable, score_ties: str, threads: int) -> Groups:

@@ -16,7 +16,7 @@ from fastmap.figures import Figure, headline, summary_figures
 from fastmap.match_table import MatchTable
 from fastmap.protocols import describe
 from fastmap.rules import Protocol
-from fastmap.tables import Array, Id
+from fastmap.tables import Array, Id, Ids
 from fastmap.text import Row, format_table, summary_rows
 
 JSON_VERSION = 1
@@ -30,6 +30,7 @@ class Legend:
     category_names: Sequence[str]
     frequencies: Sequence[str] | None = None
     crowd_index: Array | None = None
+    image_ids: Ids | None = None
 
     @staticmethod
     def of(evaluation: Evaluation, protocol: Protocol) -> "Legend":
@@ -38,11 +39,11 @@ class Legend:
         if crowd_index is not None:
             crowd_index = np.append(crowd_index, np.nan)[scope.images.rows(truth.images.ids)]
         if protocol.class_agnostic:
-            return Legend([-1], ["all"], None, crowd_index)
+            return Legend([-1], ["all"], None, crowd_index, scope.images.ids)
         ids, rows = scope.categories.ids.tolist(), scope.categories.rows(listed.ids).tolist()
         names = [listed.names[r] if r >= 0 else str(id_) for id_, r in zip(ids, rows, strict=True)]
         frequencies = listed.frequencies and [listed.frequencies[r] if r >= 0 else "" for r in rows]
-        return Legend(ids, names, frequencies, crowd_index)
+        return Legend(ids, names, frequencies, crowd_index, scope.images.ids)
 
 
 def json_ready(value: Any) -> Any:

@@ -12,6 +12,8 @@ class Trace:
     With recall `steps`, peaks[step, threshold, column] is the best precision from that step to the
     next, and `notes` the score that reaches the step. Without, each true positive has its own slot,
     from slots[column] on: peaks[slot, threshold, 0] is its precision, and `notes` its weight.
+
+    With `means`, one column of `peaks` serves all in turn, and only its envelope's mean is kept.
     """
 
     categories: Array  # int32 (columns,)
@@ -27,3 +29,4 @@ class Trace:
     slots: Array | None = None
     peaks: Array | None = None
     notes: Array | None = None
+    means: Array | None = None  # (thresholds, columns)

@@ -23,14 +23,14 @@ cdef class Tracer:
     """Traces one area range under one detection cap, for any run of the classes with objects."""
 
     cdef const offset_t[::1] starts, hit_starts, slots
-    cdef const index_t[::1] order, ranks, hit_places, hit_ranks, categories
+    cdef const index_t[::1] order, ranks, hit_places, hit_ranks, hit_copies, categories
     cdef const flag_t[::1] bands, counted
     cdef const lanes_t[:, ::1] true, absorbed
     cdef const double[::1] scores, totals, steps
     cdef Py_ssize_t first_lane, thresholds, cap
     cdef double epsilon, group_weight
-    cdef bint capped, with_peaks, with_steps, with_notes
-    cdef double[:, ::1] found, wrong
+    cdef bint capped, with_copies, with_peaks, with_steps, with_notes, with_means
+    cdef double[:, ::1] found, wrong, means
     cdef double[:, :, :] peaks, notes
 
     def __init__(self, ranking, trace):
@@ -49,19 +49,22 @@ cdef class Tracer:
         self.peaks, self.notes = trace.peaks, trace.notes
         self.with_steps, self.with_peaks = trace.steps is not None, trace.peaks is not None
         self.with_notes = trace.notes is not None
+        self.hit_copies, self.with_copies = ranking.hit_copies, ranking.hit_copies is not None
+        self.means, self.with_means = trace.means, trace.means is not None
 
     def run(self, Py_ssize_t first_column, Py_ssize_t stop_column):
         cdef Py_ssize_t column, category, word, longest = 0, most = 0
+        cdef bint must_count = self.with_peaks and not self.with_copies
         for column in range(first_column, stop_column if self.with_peaks else 0):
             category = self.categories[column]
             longest = max(longest, self.starts[category + 1] - self.starts[category])
             most = max(most, <Py_ssize_t>self.totals[column])
-        cdef index_t[::1] before = np.empty(longest + 1, np.int32)
+        cdef index_t[::1] before = np.empty(longest * must_count + 1, np.int32)
         cdef index_t[::1] reached = np.empty(most + 2, np.int32)
         cdef Py_ssize_t last_lane = self.first_lane + self.thresholds - 1
         with nogil:
             for column in range(first_column, stop_column):
-                if self.with_peaks:
+                if must_count:
                     self.count_detections(self.categories[column], &before[0])
                 if self.with_steps:
                     self.count_steps(self.totals[column], &reached[0])
@@ -69,6 +72,8 @@ cdef class Tracer:
                     self.walk(column, word, &before[0], &reached[0])
                 if self.with_steps and self.with_notes:
                     self.note_top_score(column)
+                if self.with_means:
+                    self.fold(column)
 
     cdef void count_detections(self, Py_ssize_t category, index_t* before) noexcept nogil:
         cdef Py_ssize_t i, start = self.starts[category], size = self.starts[category + 1] - start
@@ -108,34 +113,39 @@ cdef class Tracer:
         cdef Py_ssize_t hit, place
         cdef index_t earlier = 0, own = 0
         cdef int bit
-        cdef double weight
+        cdef double weight, copies = 1
         memset(&lanes[low], 0, (high - low) * sizeof(Lane))
         for hit in range(self.hit_starts[category], self.hit_starts[category + 1]):
             if self.hit_ranks[hit] >= self.cap:
                 continue
             place, true = self.hit_places[hit], self.true[hit, word] & mask
-            if self.with_peaks:
+            if self.with_copies:
+                earlier, own = place - start, self.hit_copies[hit]
+                copies = own
+            elif self.with_peaks:
                 earlier = before[place - start]
                 own = before[place - start + 1] - earlier
             # An ignored detection that does not count anyway changes nothing.
             bits = self.absorbed[hit, word] & mask & ~true if own else 0
             while bits:
-                lanes[trailing_zeros(bits)].matched += 1
+                lanes[trailing_zeros(bits)].matched += own
                 bits &= bits - 1
             while true:
                 bit = trailing_zeros(true)
                 true &= true - 1
                 lane = &lanes[bit]
                 weight = self.group_weight if self.absorbed[hit, word] >> bit & 1 else 1.0
+                weight *= copies
                 lane.found += weight
                 if self.with_peaks:
                     self.record(lane, earlier, weight, place, bit + shift, column, reached)
                     lane.matched += own
+        place = self.starts[category + 1] - start
         for bit in range(low, high):
             self.found[bit + shift, column] = lanes[bit].found
             if self.with_peaks:
                 self.wrong[bit + shift, column] = (
-                    before[self.starts[category + 1] - start] - lanes[bit].matched
+                    (place if self.with_copies else before[place]) - lanes[bit].matched
                 )
 
     cdef inline void record(
@@ -160,6 +170,18 @@ cdef class Tracer:
             for passed in range(lane.step, step):
                 self.notes[passed, threshold, column] = self.scores[self.order[place]]
             lane.step = step
+
+    cdef void fold(self, Py_ssize_t column) noexcept nogil:
+        """Keep the mean of each threshold's envelope, and clear the peaks for the next column."""
+        cdef Py_ssize_t step, threshold, steps = self.steps.shape[0]
+        cdef double best, total
+        for threshold in range(self.thresholds):
+            best = total = 0
+            for step in reversed(range(steps)):
+                best = larger(self.peaks[step, threshold, column], best)
+                total += best
+                self.peaks[step, threshold, column] = 0
+            self.means[threshold, column] = total / steps
 
     cdef void note_top_score(self, Py_ssize_t column) noexcept nogil:
         """Recall 0 is reached by the top detection under the cap, even an ignored one."""
