@@ -11,6 +11,7 @@ from fastmap.errors import InputError as InputError
 from fastmap.errors import InputWarning as InputWarning
 
 if TYPE_CHECKING:
+    from fastmap.analysis import compare as compare
     from fastmap.api import evaluate as evaluate
     from fastmap.boxes import box_iou as box_iou
     from fastmap.compat.coco import COCO as COCO
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "compare": "analysis",
     "evaluate": "api",
     "box_iou": "boxes",
     "COCO": "compat.coco",

@@ -5,6 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from fastmap.api import evaluate
+from fastmap.cli import outputs
 from fastmap.cli.evaluate import add_output_arguments, show
 from fastmap.errors import InputError
 from fastmap.sample import sample
@@ -18,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if options.seed < 0:
         raise InputError(f"--seed is {options.seed}, but must not be negative")
+    outputs.check(options)
     truth, results = sample(images=1000, seed=options.seed)
     start = time.perf_counter()
     result = evaluate(truth, results)
