@@ -20,7 +20,11 @@ def add_input_arguments(parser: ArgumentParser) -> None:
     for flag, metavar, text in (
         ("--class-names", "FILE", "names for class numbers: data.yaml, or a name on each line"),
         ("--detection-class-names", "FILE", "where the detections number their classes otherwise"),
-        ("--image-folder", "FOLDER", "the images, for their sizes and for those without annotations"),
+        (
+            "--image-folder",
+            "FOLDER",
+            "the images, for their sizes and for those without annotations",
+        ),
         ("--image-list", "FILE", "the images to evaluate, one on each line"),
         ("--image-labels", "FILE", "Open Images' CSV file of verified labels"),
         ("--class-hierarchy", "FILE", "Open Images' JSON file of parent classes"),

@@ -1,6 +1,7 @@
 """Gives classes their ids and names, and finds the detections' classes in the ground truth."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,22 +27,27 @@ def _is_numbered(keys: Sequence[Id]) -> bool:
     return bool(keys) and isinstance(keys[0], int)
 
 
-def listed_keys(contents: Contents, names: ClassNames, first_number: int | None) -> list[Id]:
-    """Each class's key in `names`. Ids may count a list from 0 or 1, and must show which."""
+def counted_from_zero(
+    contents: Contents, first_id: int | None, count: int | None = None
+) -> Contents:
+    """Ids may count a list of `count` classes from 0 or from 1, and must show which."""
+    keys, records = keys_of(contents), contents.records
+    if contents.numbers != "ids" or not _is_numbered(keys):
+        return contents
+    if first_id is None and 0 not in keys and count not in keys:
+        raise records.error(0, "the class ids could start at 0 or at 1; set first_class_id")
+    first = int(0 not in keys) if first_id is None else first_id
+    places = Ids(records.category_ids.codes, [str(int(key) - first) for key in keys])
+    return replace(contents, records=replace(records, category_ids=places), numbers="places")
+
+
+def listed_keys(contents: Contents, names: ClassNames, first_id: int | None) -> list[Id]:
+    """Each class's key in `names`."""
     keys, records = keys_of(contents), contents.records
     if not _is_numbered(keys):
         return keys
     if names.by_position:
-        if first_number is None and contents.numbers == "ids" and 0 not in keys:
-            if len(names.names) not in keys:
-                raise records.error(
-                    0,
-                    f"the class ids could count the names of {names.source} from 0 or from 1; "
-                    "set first_class_id",
-                )
-            first_number = 1
-        first_number = first_number if contents.numbers == "ids" else 0
-        keys = [int(key) - (first_number or 0) for key in keys]
+        keys = keys_of(counted_from_zero(contents, first_id, len(names.names)))
     for code, key in enumerate(keys):
         if key not in names.names:
             raise records.error(
@@ -97,7 +103,7 @@ def _class_ids(records: Records, ids: Sequence[Id | None], categories: Categorie
 def find_classes(
     found: Contents,
     names: ClassNames | None,
-    first_number: int | None,
+    first_id: int | None,
     categories: Categories,
     shares_ids: bool,
 ) -> Ids:
@@ -106,7 +112,7 @@ def find_classes(
     own_names = dict(zip(categories.ids.tolist(), categories.names, strict=True))
     ids: Sequence[Id | None]
     if names and (_is_numbered(keys) or any(key in names.names for key in keys)):
-        keys = listed_keys(found, names, first_number)
+        keys = listed_keys(found, names, first_id)
         called = [names.names.get(key, str(key)) for key in keys]
         is_same = all(own_names.get(key) == name for key, name in zip(keys, called, strict=True))
         ids = keys if is_same else _by_name(records, called, categories)

@@ -33,12 +33,12 @@ class Request:
 
     def xywh(self, boxes: Array, source: str) -> Array:
         """Convert boxes from a file that does not say what its four numbers are."""
-        if self.box_format is None:
+        if self.box_format is None and len(boxes):
             raise InputError(
                 f"{source} does not say what its four box numbers are; "
                 f"set box_format to one of {', '.join(BOX_FORMATS)}"
             )
-        return to_xywh(boxes, self.box_format)
+        return to_xywh(boxes, self.box_format or "xywh")
 
 
 @dataclass(frozen=True)

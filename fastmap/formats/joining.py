@@ -3,6 +3,7 @@
 import importlib
 import os
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,9 @@ import numpy as np
 from fastmap.axes import Axis
 from fastmap.errors import InputError, shown, warn
 from fastmap.formats import truth_tables
-from fastmap.formats.class_join import find_classes, is_unnamed
+from fastmap.formats.class_join import counted_from_zero, find_classes, is_unnamed
 from fastmap.formats.class_names import read_class_names
-from fastmap.formats.coco_results import contents_of
+from fastmap.formats.coco_results import contents_of, texts
 from fastmap.formats.contents import ClassNames, Contents, Request, looks_normalised
 from fastmap.formats.folders import image_files
 from fastmap.formats.image_names import AMBIGUOUS, UNKNOWN, find_images
@@ -30,7 +31,7 @@ class Input(NamedTuple):
 class Truth(NamedTuple):
     tables: GroundTruth
     class_names: ClassNames | None
-    image_files: dict[str, str]
+    image_files: dict[int, str]  # By the row of the image.
     normalised: bool | None = False
 
 
@@ -63,14 +64,14 @@ def read_truth(given: Input, options: InputOptions, threads: int) -> Truth:
         contents = read_contents(given, request)
         names, files = names or contents.class_names, files or contents.image_files
         truth = truth_tables.ground_truth_of(contents, names, options.first_class_id)
-        truth = truth_tables.with_images(truth, list(files))[0] if files else truth
         normalised = contents.normalised
+    truth, rows = truth_tables.with_images(truth, list(files), may_add=is_named)
     if options.image_labels is not None:
         labels = Path(options.image_labels)
         truth = truth_tables.with_labels(truth, labels, names, is_named, threads)
     if options.class_hierarchy is not None:
         truth = truth_tables.with_hierarchy(truth, options.class_hierarchy, names)
-    return Truth(truth, names, files, normalised)
+    return Truth(truth, names, dict(zip(rows.tolist(), files.values(), strict=True)), normalised)
 
 
 def _image_rows(truth: GroundTruth, found: Contents, may_add: bool) -> tuple[GroundTruth, Array]:
@@ -85,7 +86,7 @@ def _image_rows(truth: GroundTruth, found: Contents, may_add: bool) -> tuple[Gro
             f"{shown(names[np.argmax(places == UNKNOWN)])}, have no label file and count as "
             "background; set image_folder or image_list to confirm that they belong to the set"
         )
-        truth, places = truth_tables.with_images(truth, names)
+        truth, places = truth_tables.with_images(truth, names, may_add)
     if (places < 0).any():
         stray = int(np.argmax(places < 0))
         problem = (
@@ -127,7 +128,8 @@ def _join_coco(truth: GroundTruth, results: Any, options: InputOptions, by_stem:
     has_names = not found.images_are_ids or not all(map(str.isdigit, found.images))
     if by_stem or (has_names and truth.images.names):
         rows = find_images(found.images, truth.images.names)
-        if by_stem:
+        named = truth.images.ids.take(rows[rows >= 0])
+        if by_stem or texts(named) != list(compress(contents_of(records, False).images, rows >= 0)):
             rows = _image_rows(truth, found, may_add=False)[1]
         if (rows >= 0).all():
             image_ids = truth.images.ids.take(rows[found.records.image_ids.codes])
@@ -175,9 +177,8 @@ def _join_others(
     if names is None and truth_format == "yolo" and (is_coco or given.format == "yolo"):
         # A YOLO model numbers its classes as its labels do.
         names = truth.class_names
-        if names is None and is_coco and len(categories.ids):
-            numbers = range(max(categories.ids.tolist()) + 1)
-            names = ClassNames({n: str(n) for n in numbers}, tables.objects.source, True)
+        if names is None and is_coco:
+            found = counted_from_zero(found, options.first_class_id)
     shares_ids = is_unnamed(categories) or (truth_format == "coco" and found.numbers == "ids")
     class_ids = find_classes(found, names, options.first_class_id, categories, shares_ids)
 

@@ -40,16 +40,27 @@ def load(
     if found_format in ("coco", "ultralytics"):
         found = _with_xywh(coco.read_detections(detections, iou_type, threads), options.box_format)
         listing = _own_lists(detections, found, threads)
-        if truth_format == found_format == "coco" and listing is None:
-            has_names = found.image_ids.values is not None and truth.images.ids.values is None
-            if not has_names and not _needs_joining(options):
-                return ground_truth, found
+        is_plain = truth_format == found_format == "coco" and not _needs_joining(options)
+        if is_plain and _share_ids(truth, found, listing):
+            return ground_truth, found
         detections = listing or found
 
     from fastmap.formats.joining import Input, join
 
     return join(
         Input(truth_format, ground_truth), Input(found_format, detections), options, threads
+    )
+
+
+def _share_ids(truth: GroundTruth, found: Records, listing: GroundTruth | None) -> bool:
+    """Text ids beside numbers may be file names, and results' own lists may number otherwise."""
+    if listing is None:
+        return found.image_ids.values is None or truth.images.ids.values is not None
+    pairs: list[Any] = [(listing.images, truth.images), (listing.categories, truth.categories)]
+    return all(
+        theirs.ids.tolist() == ours.ids.tolist()
+        and list(theirs.names or ()) == list(ours.names or ())
+        for theirs, ours in pairs
     )
 
 

@@ -2,11 +2,9 @@
 
 import os
 import re
-from collections import Counter
 from pathlib import Path
 
 from fastmap.errors import InputError, printable
-from fastmap.formats.folders import with_suffix
 from fastmap.formats.options import InputOptions
 from fastmap.formats.voc import RESULT_PREFIX
 
@@ -42,7 +40,7 @@ def _inner_input(folder: Path, names: list[str], given: str | None, scored: bool
 
 
 def _text_format(path: Path, names: list[str], options: InputOptions, scored: bool) -> str:
-    if scored and all(RESULT_PREFIX.match(name) for name in names):
+    if scored and all(RESULT_PREFIX.match(name) for name in names if name.lower().endswith(".txt")):
         return "voc"
     folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
     # Predictions are often saved beside a data set without being in its format.
@@ -76,6 +74,8 @@ def recognise(
             return recognise(inner, given, options, scored)
     else:
         path.stat()  # A missing file is reported as that.
+        if not path.is_file():
+            raise InputError(f"{printable(str(path))}: only COCO input can be read from a pipe")
         name = path.name.lower()
         if given:
             return given, path
@@ -86,7 +86,8 @@ def recognise(
 
     suffixes = _SUFFIXES[given] if given else (".xml", ".json", ".txt", *_SUFFIXES["table"])
     files = [name for name in names if name[0] != "." and name != "classes.txt"]
-    counts = Counter(name[name.rfind(".") :].lower() for name in files)
+    listing = "/".join([*files, ""]).lower()
+    counts = {suffix: listing.count(f"{suffix}/") for suffix in suffixes}
     kinds = sorted((suffix for suffix in suffixes if counts[suffix]), key=lambda s: -counts[s])
     if not kinds:
         if scored and not files:  # A model that found nothing.
@@ -103,7 +104,7 @@ def recognise(
             f"set {'detection' if scored else 'ground_truth'}_format"
         )
     if suffix == ".txt":
-        return given or _text_format(path, with_suffix(files, suffix), options, scored), path
+        return given or _text_format(path, files, options, scored), path
     first = next(name for name in files if name.lower().endswith(suffix))
     file = path / first if is_folder else path
     if given is None and suffix == ".xml":

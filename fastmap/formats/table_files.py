@@ -85,7 +85,7 @@ class Columns:
 
     def _find_header(self) -> list[str]:
         best: tuple[int, int, list[str]] = (-1, -1, [])
-        for delimiter in ",;\t|":
+        for delimiter in ",;\t| ":
             for line, row in islice(self._rows(delimiter), _MOST_TITLE_LINES):
                 roles = self._roles(row)
                 if all(role in roles for role in self._needed):
@@ -142,8 +142,8 @@ class Columns:
         )
         for role in roles:
             self._cells[role] = (_floats if role in self._numeric else _words)(table[role])
-        first = self._cells[roles[0]]
-        if any(not word or word.startswith('"') for word in words_of(first)):
+        texts = [words_of(self._cells[role]) for role in roles if role not in self._numeric]
+        if "" in texts[0] or any('\0"' in "\0".join(["", *words]) for words in texts):
             self._load_row_by_row(roles)  # Rows of bare separators, or spaces before quotes.
 
     def _data_rows(self) -> Iterator[tuple[int, list[str]]]:

@@ -34,6 +34,8 @@ def ground_truth_of(contents: Contents, names: ClassNames | None, first: int | N
 def image_rows(names: Sequence[str], truth: GroundTruth, ids_first: bool = False) -> Array:
     """Where the ground truth lists each image."""
     ids, file_names = truth.images.ids, truth.images.names
+    if not names:
+        return np.empty(0, np.int64)
     if file_names is ids.values and file_names is not None:
         return find_images(names, file_names)
     id_texts = ids.tolist() if ids.values and set(map(type, ids.values)) == {str} else texts(ids)
@@ -43,11 +45,13 @@ def image_rows(names: Sequence[str], truth: GroundTruth, ids_first: bool = False
     return rows if (rows != UNKNOWN).any() else find_images(names, id_texts)
 
 
-def with_images(truth: GroundTruth, names: Sequence[str]) -> tuple[GroundTruth, Array]:
-    """List those of these images that are new, and give the rows of all. Ids must be names."""
+def with_images(
+    truth: GroundTruth, names: Sequence[str], may_add: bool
+) -> tuple[GroundTruth, Array]:
+    """The rows of these images. Ground truth whose ids are names may gain the new ones."""
     rows, images = image_rows(names, truth), truth.images
     new = np.flatnonzero(rows == UNKNOWN)
-    if not len(new):
+    if not may_add or not len(new):
         return truth, rows
     added = [names[row] for row in new.tolist()]
     rows[new] = len(images.ids) + np.arange(len(new))
@@ -62,7 +66,7 @@ def with_images(truth: GroundTruth, names: Sequence[str]) -> tuple[GroundTruth, 
 def _rows_of_all(
     truth: GroundTruth, names: Sequence[str], source: str, may_add: bool
 ) -> tuple[GroundTruth, Array]:
-    truth, rows = with_images(truth, names) if may_add else (truth, image_rows(names, truth))
+    truth, rows = with_images(truth, names, may_add)
     if (rows < 0).any():
         code = int(np.argmax(rows < 0))
         count = "several images" if rows[code] == AMBIGUOUS else "no image"

@@ -7,7 +7,6 @@ import numpy as np
 from fastmap.errors import InputError, shown, warn
 from fastmap.formats.contents import Contents
 from fastmap.formats.image_sizes import read_sizes
-from fastmap.formats.truth_tables import image_rows
 from fastmap.tables import Array, GroundTruth, Records
 
 
@@ -22,7 +21,7 @@ def in_one_unit(
     truth_normalised: bool | None,
     found: Contents,
     found_rows: Array,
-    image_files: dict[str, str],
+    image_files: dict[int, str],
 ) -> tuple[GroundTruth, Records]:
     """`found_rows` gives the ground truth's row for each of the detections' images, or -1.
 
@@ -51,9 +50,8 @@ def in_one_unit(
         return needed & ~(sizes > 0).all(axis=1)
 
     if image_files and unknown().any():
-        rows, paths = image_rows(list(image_files), truth), list(image_files.values())
-        wanted = np.flatnonzero((rows >= 0) & unknown()[rows])
-        sizes[rows[wanted]] = read_sizes([paths[file] for file in wanted.tolist()])
+        rows = [row for row in np.flatnonzero(unknown()).tolist() if row in image_files]
+        sizes[rows] = read_sizes([image_files[row] for row in rows])
     if (missing := unknown()).any():
         if objects_normalised and found_normalised and not image_files:
             return replace(truth, images=replace(images, sizes=np.ones_like(sizes))), detections

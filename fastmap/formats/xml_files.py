@@ -7,7 +7,7 @@ from functools import partial
 from fastmap.errors import printable
 from fastmap.formats.sheets import Layout, Sheet, rank_in_owner, read_files
 from fastmap.kernels.sheets import Batch
-from fastmap.kernels.xml_paths import read_xml_files, read_xml_piece
+from fastmap.kernels.xml_paths import read_xml_files, read_xml_text
 from fastmap.threads import run_tasks
 
 _PIECE_BYTES = 1 << 18
@@ -35,7 +35,7 @@ def read_small_files(layout: Layout, paths: Sequence[str], threads: int) -> list
 def read_large_file(layout: Layout, path: str, root: str, record: str, threads: int) -> list[Sheet]:
     """Read a document whose root holds a long run of `record` elements."""
     batches = None
-    if threads > 1 and os.path.getsize(path) > 2 * _PIECE_BYTES:
+    if os.path.getsize(path) > 2 * _PIECE_BYTES:
         batches = _read_pieces(layout, path, root, record, threads)
     if batches:
         sheets = layout.sheets(batches, threads)
@@ -73,7 +73,7 @@ def _read_pieces(
         before = declaration + f"<{root}>".encode() if start else b""
         after = f"</{root}>".encode() if stop < size else b""
         batch = layout.batch()
-        return batch if read_xml_piece(batch, before, piece, after) else None
+        return batch if read_xml_text(batch, b"".join([before, piece, after])) else None
 
     batches = run_tasks(read, list(zip(cuts, [*cuts[1:], size], strict=True)), threads, "reading")
     return [batch for batch in batches if batch] if all(batches) else None

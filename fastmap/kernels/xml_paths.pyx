@@ -48,8 +48,11 @@ cdef extern from * nogil:
         void (*SetUserData)(void*, void*) noexcept nogil
         void (*SetStartDoctypeDeclHandler)(void*, void*) noexcept nogil
         int (*DefaultUnknownEncodingHandler)(void*, const char*, void*) noexcept nogil
+        int (*SetHashSalt)(void*, unsigned long) noexcept nogil
 
 cdef PyExpat_CAPI* expat = <PyExpat_CAPI*>PyCapsule_Import(PyExpat_CAPSULE_NAME, 0)
+# Without a salt, each parser asks the system for one.
+cdef unsigned long SALT = int.from_bytes(os.urandom(4), "little") | 1
 
 cdef struct Walk:
     Store* store
@@ -118,30 +121,29 @@ cdef int on_encoding(void* data, const char* name, void* table) noexcept with gi
     return known
 
 
-cdef bint begin(Walk* walk) noexcept nogil:
+cdef void parse(Walk* walk, const char* text, size_t size) noexcept nogil:
+    cdef int block
     walk.parser = expat.ParserCreate_MM(NULL, NULL, NULL)
     if walk.parser == NULL:
         walk.store.out_of_memory = True
-        return False
+        return
     expat.SetUserData(walk.parser, walk)
     expat.SetElementHandler(walk.parser, <void*>on_start, <void*>on_end)
     expat.SetStartDoctypeDeclHandler(walk.parser, <void*>on_doctype)
     expat.SetUnknownEncodingHandler(walk.parser, <void*>on_encoding, NULL)
-    return True
-
-
-cdef void feed(Walk* walk, const char* text, size_t size, bint is_last) noexcept nogil:
-    cdef int block
+    if expat.SetHashSalt != NULL:
+        expat.SetHashSalt(walk.parser, SALT)
     while walk.problem == NULL:
         block = min(size, <size_t>1 << 20)
         text, size = text + block, size - block
-        if not expat.Parse(walk.parser, text - block, block, is_last and size == 0):
+        if not expat.Parse(walk.parser, text - block, block, size == 0):
             walk.store.out_of_memory |= expat.GetErrorCode(walk.parser) == XML_ERROR_NO_MEMORY
             if walk.problem == NULL:
                 walk.problem = expat.ErrorString(expat.GetErrorCode(walk.parser))
                 walk.problem_line = expat.GetErrorLineNumber(walk.parser)
         if size == 0:
-            return
+            break
+    expat.ParserFree(walk.parser)
 
 
 def read_xml_files(Batch batch, bytes paths, bint with_lines=False):
@@ -155,10 +157,9 @@ def read_xml_files(Batch batch, bytes paths, bint with_lines=False):
     with nogil:
         while path < end:
             error = read_file(walk.store, path)
-            if error or not begin(&walk):
+            if error:
                 break
-            feed(&walk, walk.store.content.data, walk.store.content.size, True)
-            expat.ParserFree(walk.parser)
+            parse(&walk, walk.store.content.data, walk.store.content.size)
             if walk.problem != NULL:
                 break
             path += strlen(path) + 1
@@ -168,21 +169,15 @@ def read_xml_files(Batch batch, bytes paths, bint with_lines=False):
         return os.fsdecode(path), walk.problem_line, walk.problem.decode()
 
 
-def read_xml_piece(Batch batch, bytes before, bytes piece, bytes after):
-    """Read three texts as one document. Returns whether it is sound."""
-    cdef const char* opening = before
-    cdef const char* text = piece
-    cdef const char* closing = after
-    cdef size_t opening_size = len(before), size = len(piece), closing_size = len(after)
+def read_xml_text(Batch batch, bytes document):
+    """Returns whether the document is sound."""
+    cdef const char* text = document
+    cdef size_t size = len(document)
     cdef Walk walk
     memset(&walk, 0, sizeof(walk))
     walk.store = &batch.store
     with nogil:
-        if begin(&walk):
-            feed(&walk, opening, opening_size, False)
-            feed(&walk, text, size, False)
-            feed(&walk, closing, closing_size, True)
-            expat.ParserFree(walk.parser)
+        parse(&walk, text, size)
         free(walk.text.data)
     batch.raise_failure(0, NULL)
-    return walk.parser != NULL and walk.problem == NULL
+    return walk.problem == NULL
