@@ -52,9 +52,16 @@ def _sort(groups: Groups, first: int, stop: int) -> None:
     sort_groups(groups.keys, groups.rows, groups.starts[first : stop + 1])
 
 
+def _sorted_by_class(table: MatchTable, score_ties: str, threads: int) -> tuple[Array, Array]:
+    """Starts and order. The keys, which are the largest array, are freed before others are made."""
+    groups = _by_class(table, score_ties, threads)
+    runs = even_groups(groups.starts, _DETECTIONS_PER_TASK)
+    run_tasks(lambda run: _sort(groups, *run), runs, threads, "Ranking")
+    return groups.starts, groups.rows
+
+
 def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
-    groups, hits = _by_class(table, score_ties, threads), table.hits
-    starts, order = groups.starts, groups.rows
+    (starts, order), hits = _sorted_by_class(table, score_ties, threads), table.hits
     first_hits = memory.full(len(table.scores), -1, np.int32)
     first_hits[hits.detections[::-1]] = np.arange(len(hits), dtype=np.int32)[::-1]
     hit_categories = table.categories[hits.detections]
@@ -65,7 +72,6 @@ def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
 
     def rank_classes(run: tuple[int, int]) -> None:
         first, stop = run
-        _sort(groups, first, stop)
         own = slice(hit_starts[first], hit_starts[stop])
         follow_order(
             order,
@@ -82,7 +88,7 @@ def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
         hit_ranks[own] = table.ranks.take(hits.detections.take(chosen))
         true[own], absorbed[own] = hits.true.take(chosen, 0), hits.absorbed.take(chosen, 0)
 
-    run_tasks(rank_classes, even_groups(starts, _DETECTIONS_PER_TASK), threads, "Ranking")
+    run_tasks(rank_classes, even_groups(starts, _DETECTIONS_PER_TASK), threads)
     return Ranking(
         table, starts, order, bands, hit_starts, hit_order, hit_places, hit_ranks, true, absorbed
     )
