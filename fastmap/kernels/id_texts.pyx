@@ -112,19 +112,14 @@ cdef class Writer:
     def add_entries(self, list groups not None):
         """Add each key of each dict as an id, with its value."""
         cdef dict group
-        cdef list names, values
-        cdef Py_ssize_t i
         for group in groups:
-            # Listing them first lets the waits for objects scattered in memory overlap.
-            names, values = list(group), list(group.values())
-            self.check_capacity(len(names))
-            for i in range(min(len(names), len(values))):
-                value = values[i]
+            for name, value in group.items():
+                self.check_capacity(1)
                 if type(value) is int:
                     self.values[self.count] = PyLong_AsDouble(value)
                 else:
                     self.values[self.count] = value
-                self.add(names[i])
+                self.add(name)
 
     def finish(self):
         """The text, the ends and the values."""
