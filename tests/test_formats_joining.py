@@ -144,6 +144,15 @@ def test_names_are_joined_loosely_but_never_ambiguously(tmp_path):
         read(coco("b.jpg"), path)
 
 
+def test_spellings_of_a_class_within_the_ground_truth(tmp_path):
+    write(tmp_path, {"7.txt": "café 1 2 3 4\ncafe\u0301 1 2 3 4\nA 1 2 3 4\n"})
+    truth, found = read(tmp_path, [result("7.0", "a"), result("7.0", "CAFÉ")], box_format="xywh")
+    assert truth.categories.names == ["café", "A"]
+    assert [row[:2] for row in rows(truth, found)] == [("7", None), ("7", "café")]
+    with pytest.warns(InputWarning, match="'café' and 'Café' count as two"):
+        read(write(tmp_path, {"8.txt": "Café 1 2 3 4"}), box_format="xywh")
+
+
 def test_a_table_of_coco_ids(tmp_path):
     write(tmp_path, {"dt.csv": "image_id,category_id,score,x,y,w,h\n1,6,1,10,10,20,40\n"})
     assert rows(*read(coco("2.jpg", "1.jpg"), tmp_path, box_format="xywh")) == [

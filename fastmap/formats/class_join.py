@@ -8,7 +8,7 @@ import numpy as np
 from fastmap.axes import as_ids
 from fastmap.errors import shown, warn
 from fastmap.formats.contents import ClassNames, Contents
-from fastmap.formats.spelling import class_key, loosely
+from fastmap.formats.spelling import class_key, loosely, tidy
 from fastmap.tables import Categories, Id, Ids, Records
 
 
@@ -16,7 +16,7 @@ def keys_of(contents: Contents) -> list[Id]:
     """The classes as numbers, if they all are and the format numbers its classes."""
     keys = list(map(class_key, contents.classes))
     is_numbered = contents.numbers != "names" and all(isinstance(key, int) for key in keys)
-    return keys if is_numbered else list(contents.classes)
+    return keys if is_numbered else list(map(tidy, contents.classes))
 
 
 def _first_row(records: Records, code: int) -> int:

@@ -11,7 +11,7 @@ from fastmap.errors import InputError, printable, shown
 from fastmap.formats import coco
 from fastmap.formats.contents import ClassNames, optional_module
 from fastmap.formats.folders import read_list, read_text
-from fastmap.formats.spelling import class_key
+from fastmap.formats.spelling import class_key, tidy
 
 NAME_FILES = frozenset(["data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.txt"])
 
@@ -35,7 +35,7 @@ def _from_values(values: Any, source: str) -> ClassNames:
     pairs = list(values.items() if isinstance(values, Mapping) else enumerate(values))
     if not pairs or not all(isinstance(name, str | int) for _, name in pairs):
         raise InputError(f"{source}: the class names must be one or more strings")
-    names = {class_key(str(key)): str(name).strip() for key, name in pairs}
+    names = {class_key(str(key)): tidy(str(name)) for key, name in pairs}
     return ClassNames(names, source, set(names) == set(range(len(names))))
 
 

@@ -23,7 +23,8 @@ def _stem(name: str) -> str:
 def _loose_stem(name: str) -> str:
     """Spreadsheets and Ultralytics drop leading zeros; macOS encodes accents in its own way."""
     stem = unicodedata.normalize("NFC", _stem(name)).casefold()
-    return stem.lstrip("0") or "0" if stem.isdigit() else stem
+    digits = stem.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdigit() else stem
 
 
 _KEYS: list[Callable[[str], str] | None] = [None, _path, _stem, _loose_stem]

@@ -75,10 +75,6 @@ def number_lists(column: Ids, blame: Blame) -> tuple[Array, Array]:
         return numbers(spelled, lambda item, problem: blame(owners[item], problem)), counts
 
 
-def is_numeral(word: str) -> bool:
-    return word.isascii() and word.isdigit() and len(word) < 19
-
-
 def class_key(word: str) -> int | str:
     """A class number, which NumPy or a spreadsheet may have written as 3.0, or else the word."""
     with suppress(ValueError):
@@ -88,6 +84,12 @@ def class_key(word: str) -> int | str:
     return word
 
 
+def tidy(name: str) -> str:
+    """One spelling for names that look alike: accents and spaces have several encodings."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def loosely(name: str) -> str:
-    """A name without the differences of case, accent encoding and spacing."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+    """Without letter case too, except for single letters, where A and a are different classes."""
+    name = tidy(name)
+    return name if len(name) == 1 else name.casefold().replace("_", " ")

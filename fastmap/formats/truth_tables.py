@@ -9,18 +9,27 @@ from typing import Any
 import numpy as np
 
 from fastmap.axes import as_ids
-from fastmap.errors import InputError, printable, shown
+from fastmap.errors import InputError, printable, shown, warn
 from fastmap.formats.class_join import categories_of, keys_of, listed_keys
 from fastmap.formats.coco_results import texts
 from fastmap.formats.contents import ClassNames, Contents, words_of
 from fastmap.formats.folders import read_list
 from fastmap.formats.image_names import AMBIGUOUS, UNKNOWN, find_images
+from fastmap.formats.spelling import loosely, tidy
 from fastmap.tables import Array, Categories, GroundTruth, Id, Ids, Images, Labels
 
 
 def ground_truth_of(contents: Contents, names: ClassNames | None, first: int | None) -> GroundTruth:
     """An image's id is its name, and a class's id is its number or else its name."""
     keys = listed_keys(contents, names, first) if names else keys_of(contents)
+    spellings: dict[str, Id] = {}
+    for key in keys:
+        if (other := spellings.setdefault(loosely(str(key)), key)) != key:
+            warn(
+                f"{contents.records.source}: {shown(other)} and {shown(key)} count as two classes; "
+                "if they are one, spell them alike"
+            )
+            break
     class_ids = as_ids(keys, "the classes").take(contents.records.category_ids.codes)
     images = contents.images
     sizes = contents.sizes
@@ -92,8 +101,12 @@ def _with_classes(
     """List those of these classes that are new, and give the ids of all."""
     ids, called = truth.categories.ids.tolist(), list(truth.categories.names)
     known: dict[str, Id] = dict(zip(called, ids, strict=True)) | {str(id_): id_ for id_ in ids}
+    known = {loosely(word): id_ for word, id_ in known.items()} | known
+    words = list(map(tidy, words))
     for word in words:
-        if word not in known:
+        if word not in known and loosely(word) in known:
+            known[word] = known[loosely(word)]
+        elif word not in known:
             known[word] = word
             ids.append(word)
             called.append(names.names.get(word, word) if names else word)
