@@ -13,6 +13,7 @@ include "json_nodes.pxi"
 include "record_rules.pxi"
 include "json_numbers.pxi"
 include "json_patterns.pxi"
+include "json_objects.pxi"
 
 cpdef enum Stop:
     GOING  # Not stopped.
