@@ -11,7 +11,9 @@ import pytest
 
 import fastmap
 from fastmap import COCO, COCOeval, InputError
+from fastmap.compat import kept_files
 from fastmap.compat.plain_results import PlainResults
+from fastmap.formats.sources import JsonBytes
 from tests.cases import assert_mentions, case, every_case
 from tests.drop_in_support import IOU_TYPES, Scene, assert_equal, finish, interface
 from tests.scenes import awkward_scene
@@ -314,3 +316,27 @@ def test_ids_of_mixed_types_survive_batches():
     evaluator.evaluate()
     assert evaluator.evalImgs
     assert finish(evaluator, evaluate=False)["stats"][0] == expected
+
+
+@pytest.mark.parametrize(
+    "odd", [0, "}, {", [{}, {"": [{}, {}]}], 2**64 - 1, 2**70, -(2**70), np.inf]
+)
+def test_dicts_are_those_of_the_json_module(odd, monkeypatch):
+    monkeypatch.setattr(kept_files, "_PIECE", 30)
+    values = [-0.0, 1e-320, 0.1 + 0.2, -(2**63), True, False, None, "é\n\0😀", [], {}]
+    records = [{f"key {i % 300}": values, "odd": odd if i % 7 else i} for i in range(400)]
+    for value in (records, {"list": records}):
+        for text in (json.dumps(value), json.dumps(value, indent=1, ensure_ascii=False)):
+            ours = kept_files.parsed(JsonBytes("text", text.encode()))
+            assert json.dumps(ours) == json.dumps(value)
+    with pytest.raises(InputError, match="invalid JSON"):
+        kept_files.parsed(JsonBytes("text", b"[" * 100_000 + b"]" * 100_000))
+
+
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+def test_the_summary_is_the_same_with_and_without_the_arrays(tmp_path, iou_type):
+    evaluator = Scene.random(tmp_path, 3, iou_type).evaluator(OURS)
+    stats = finish(evaluator)["stats"]
+    evaluator.summarize()
+    assert_equal(evaluator.stats, stats)
+    assert type(evaluator.eval) is dict

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.arguments import finite_array
 from fastmap.compat.cells import Keys, Outcomes
 from fastmap.compat.grid import Grid
 from fastmap.compat.run import Run
-from fastmap.curves import Curves
+from fastmap.curves import Curve, Curves
 from fastmap.errors import InputError, shown
 from fastmap.grouping import group_members
 from fastmap.kernels.lazy_dicts import trace_back
@@ -22,11 +23,12 @@ from fastmap.lanes import UNCOUNTED, pack_lanes
 from fastmap.match_table import Hits, MatchTable, Objects
 from fastmap.protocols import COCO
 from fastmap.tables import MOST_RECORDS, Array, offsets
-from fastmap.threads import thread_count
+from fastmap.threads import run_tasks, thread_count
 
 Arrays = tuple[Array, Array, Array]
 
 _EVERY_AREA = ((0.0, float("inf")),)
+_WORTH_A_THREAD = 100_000  # Detections.
 _COUNTED = 1  # The band of every area in that range.
 
 
@@ -140,13 +142,45 @@ def _as_wanted(arrays: Arrays, classes: list[Any], evaluated: Grid, wanted: Grid
     return precision, recall, scores
 
 
-def accumulate_run(run: Run, wanted: Grid) -> Arrays:
-    table, images = run.table, chosen_images(run.grid, wanted)
-    if len(images) < len(run.grid.images):
-        table = table.of_images(images)
-    protocol = replace(run.grid, recalls=wanted.recalls).protocol(run.protocol)
-    arrays = Curves(table, protocol, thread_count()).arrays(undefined=-1)
-    return _as_wanted(arrays, run.classes, run.grid, wanted)
+class RunCurves:
+    """A run, ranked. A summary needs a third of its curves and none of the scores."""
+
+    def __init__(self, run: Run, wanted: Grid) -> None:
+        table, images = run.table, chosen_images(run.grid, wanted)
+        if len(images) < len(run.grid.images):
+            table = table.of_images(images)
+        protocol = replace(run.grid, recalls=wanted.recalls).protocol(run.protocol)
+        self._curves = Curves(table, protocol, thread_count())
+        self._classes, self._evaluated, self.wanted = run.classes, run.grid, wanted
+        self._traced: dict[tuple[int, int | None], Curve] = {}
+
+    def arrays(self) -> Arrays:
+        arrays = self._curves.arrays(undefined=-1)
+        return _as_wanted(arrays, self._classes, self._evaluated, self.wanted)
+
+    @property
+    def has_planes(self) -> bool:
+        """Whether the arrays would be the engine's as they are."""
+        wanted = self.wanted
+        same = replace(wanted, images=self._evaluated.images) == self._evaluated
+        in_order = list(wanted.recalls) == sorted(wanted.recalls)
+        return same and in_order and wanted.columns == self._classes
+
+    def plane(self, is_precision: bool, area: int, place: int) -> Array:
+        """precision[..., area, place] or recall[..., area, place]."""
+        curves, cap = self._curves, self.wanted.caps[place]
+        if is_precision and (area, cap) not in self._traced:  # The other areas will follow.
+            settings = [(other, cap) for other in range(len(self.wanted.bounds))]
+            threads = curves.threads if len(curves.table.scores) > _WORTH_A_THREAD else 1
+            traced = run_tasks(lambda setting: curves.sampled(*setting), settings, threads)
+            self._traced.update(zip(settings, traced, strict=True))
+        curve = self._traced.get((area, cap)) or curves.recall(area, cap)
+        values = curve.recall if curve.samples is None or not is_precision else curve.samples
+        if len(curve.categories) == len(self._classes):
+            return values
+        plane = memory.full((*values.shape[:-1], len(self._classes)), -1)
+        plane[..., curve.categories] = values
+        return plane
 
 
 def accumulate_entries(entries: Any, keys: Keys, evaluated: Grid, wanted: Grid) -> Arrays:

@@ -1,5 +1,6 @@
 """Small tools that all the look-alikes share."""
 
+import copy
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 STATE_VERSION = 1
 
+_MANY_CONTAINERS = 50_000
+_ATOMS = frozenset((int, float, str, bool, type(None)))
 _HOOKS: set[Any] = set()
 
 
@@ -34,8 +37,24 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_CONTAINERS and not gc.get_freeze_count():
+            gc.freeze()  # These two move everything to the oldest generation, without a walk.
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+def copied(records: Any) -> list[Record]:
+    """A deep copy of images or classes, which hold mostly numbers, strings and lists of those."""
+
+    def twin(value: Any) -> Any:
+        is_flat = type(value) is list and _ATOMS.issuperset(map(type, value))
+        return value.copy() if is_flat else copy.deepcopy(value)
+
+    return [
+        {key: value if type(value) in _ATOMS else twin(value) for key, value in record.items()}
+        for record in records
+    ]
 
 
 class Versioned:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastmap.compat import mask as maskUtils
-from fastmap.compat.basics import Record, Talkative, hook, overrides
+from fastmap.compat.basics import Record, Talkative, copied, hook, overrides
 from fastmap.compat.completion import leading_shape
 from fastmap.compat.dataset import Dataset, Index, fetch, index_part
 from fastmap.compat.loading import attach, check_images, open_results
@@ -171,7 +171,7 @@ class COCO(Dataset, Talkative):
             captioned = {result["image_id"] for result in results}
             content["images"] = [image for image in content["images"] if image["id"] in captioned]
         else:
-            content["categories"] = copy.deepcopy(listings.get("categories", []))
+            content["categories"] = copied(listings.get("categories", ()))
         target._say(f"DONE (t={time.perf_counter() - start:0.2f}s)")
         attach(target, content, results, target.createIndex, with_crowd=True)
         if not isinstance(results, list):

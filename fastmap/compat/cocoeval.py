@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastmap.compat import mask as maskUtils
+from fastmap.compat.accumulation import Arrays
 from fastmap.compat.basics import Record, Talkative, hook, overrides
 from fastmap.compat.cells import Keys
-from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries, today
+from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries
 from fastmap.compat.grid import Grid, numbers, sorted_ids
 from fastmap.compat.stepwise import match_cell, overlaps, pose_similarities, ranked
 from fastmap.errors import InputError, shown
@@ -206,10 +207,12 @@ class COCOeval(Evaluator, Talkative):
             raise InputError("after assigning evalImgs, assign _paramsEval a copy of params too")
         if not p.useCats:
             p.catIds = [-1]
-        precision, recall, scores = self._arrays(_grid(self._paramsEval), _grid(p))
-        self.eval = {"params": p, "counts": list(precision.shape), "date": today()}
-        self.eval |= {"precision": precision, "recall": recall, "scores": scores}
+        self._accumulate(p, _grid(self._paramsEval), _grid(p))
         self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
+
+    def _with_arrays(self, fields: Record, arrays: Arrays) -> Record:
+        names = ("precision", "recall", "scores")
+        return {**fields, "counts": list(arrays[0].shape), **dict(zip(names, arrays, strict=True))}
 
     def _report(
         self,
@@ -224,9 +227,8 @@ class COCOeval(Evaluator, Talkative):
         """Print one line of the summary, and return its figure."""
         p, figure = self.params, -1
         labels, caps = list(p.areaRngLbl), list(p.maxDets)
-        values = self.eval["precision" if is_precision else "recall"]
-        if size in labels[: values.shape[-2]] and cap in caps:
-            values = values[..., labels.index(size), caps.index(cap)][..., classes]
+        if size in labels[: len(p.areaRng)] and cap in caps:
+            values = self._plane(is_precision, labels.index(size), caps.index(cap))[..., classes]
             figure = defined_mean(values, p.iouThrs, threshold)
         title = "Average Precision  (AP)" if is_precision else "Average Recall     (AR)"
         span = np.ravel(p.iouThrs)[[0, -1]] if threshold is None else [threshold]
@@ -250,10 +252,13 @@ class COCOeval(Evaluator, Talkative):
             *((False, three[2], None, size) for size in _SIZES),
         ]
 
+    def _check_accumulated(self) -> None:
+        if not self._has_accumulated():
+            raise InputError("there is nothing to summarize; run accumulate() first")
+
     def summarize(self) -> None:
         """Print the usual figures and put them in `stats`."""
-        if not self.eval:
-            raise InputError("there is nothing to summarize; run accumulate() first")
+        self._check_accumulated()
         self.stats = np.array([self._report(*line) for line in self._summary_lines()], float)
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.compat.basics import Record
 from fastmap.errors import InputError
 from fastmap.formats import coco
@@ -19,7 +20,7 @@ from fastmap.kernels.chunks import Form
 from fastmap.tables import Array
 from fastmap.threads import thread_count
 
-_BOX_ONLY = Schema("result", (Field("bbox", Form.BOX),))
+_BOX_ONLY = Schema("result", (Field("bbox", Form.BOX, required=True),))
 
 
 def leading_shape(results: list[Record]) -> str | None:
@@ -33,13 +34,13 @@ def leading_shape(results: list[Record]) -> str | None:
 
 def box_areas(boxes: Array) -> Array:
     """0 for a box of negative size, and NaN for a missing one."""
-    areas = np.empty(len(boxes))
+    areas = memory.empty(len(boxes))
     if not measure_boxes(boxes, areas):
         areas[~np.isfinite(boxes).all(axis=1)] = np.nan
     return areas
 
 
-def _leading_boxes(results: list[Record]) -> Array:
+def leading_boxes(results: list[Record]) -> Array:
     with suppress(InputError):
         return read_dicts(results, "", _BOX_ONLY)["bbox"]
     # A client that brings its own IoU may have a fifth number, such as an angle.
@@ -87,7 +88,7 @@ def complete(
     is_bare = shape == "bbox" and "segmentation" not in results[0]
     if shape == "bbox":
         if measured is None:
-            boxes = _leading_boxes(results)
+            boxes = leading_boxes(results)
             measured = boxes, box_areas(boxes)
         add_box_fields(results, *measured)
     with suppress(InputError):

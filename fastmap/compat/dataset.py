@@ -49,10 +49,14 @@ class Pending(Versioned):
         if isinstance(self.source, AnnotationFile):
             _UNBUILT_FILES.add(self)
 
+    @cached_property
+    def images(self) -> dict[Any, Record]:
+        return {image["id"]: image for image in self.content.get("images", ())}
+
     def build(self) -> Index:
         with _BUILDING, collector_paused():
             if self.source is not None:
-                self.content["annotations"] = self.source.dicts()
+                self.content["annotations"] = self.source.dicts(self.images)
                 self._index = index_of(self.content)
                 self.outline, self.source = self.source.outline, None
         return self._index
@@ -88,7 +92,6 @@ def index_part(part: str) -> Any:
 class Dataset(Versioned):
     dataset = index_part("content")
     anns = index_part("by_id")
-    imgs: dict[Any, Record]
     cats: dict[Any, Record]
 
     _INDEX_NAMES: Index  # The attributes that hold the index.
@@ -101,6 +104,13 @@ class Dataset(Versioned):
     _outline: Any = None  # The stand-in for a mask that the first result was given.
     _has_derived_ignore = False  # Whether an evaluator has overwritten the `ignore` fields.
 
+    @cached_property
+    def imgs(self) -> dict[Any, Record]:
+        """Results are loaded batch by batch, and theirs is seldom read."""
+        if self._pending is None:
+            raise AttributeError(f"this {type(self).__name__} has no index yet")
+        return self._pending.images
+
     def _load(self, path: Any, lazily: bool) -> bool:
         """Read ground truth, and return whether its dicts had to be built."""
         file = keep_file(path, threads := thread_count())
@@ -112,7 +122,8 @@ class Dataset(Versioned):
             except InputError as error:  # Captions or panoptic segments, say, are still loaded.
                 fault = error
             else:
-                self._defer(source.rest(), source)
+                self._defer(content := source.rest(), source)
+                self._index_listings(content)
                 _UNBUILT_FILES.add(self._pending)  # type: ignore[arg-type]
                 return False
         try:
@@ -129,10 +140,9 @@ class Dataset(Versioned):
         return True
 
     def _defer(self, content: Record, source: Source) -> None:
-        for name in ("dataset", *self._INDEX_NAMES):
+        for name in ("dataset", "imgs", *self._INDEX_NAMES):
             vars(self).pop(name, None)
         self._pending = Pending(content, source)
-        self._index_listings(content)
 
     def _index_listings(self, content: Record) -> None:
         images = content.get("images", ())

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastmap.compat import mask
-from fastmap.compat.accumulation import Arrays, accumulate_entries, accumulate_run
+from fastmap.compat.accumulation import Arrays, RunCurves, accumulate_entries
 from fastmap.compat.basics import Record, Versioned, collector_paused, overrides
 from fastmap.compat.cells import Keys
 from fastmap.compat.grid import Grid
@@ -35,10 +35,6 @@ def lazy_entries() -> Any:
     return cached_property(build)
 
 
-def today() -> str:
-    return datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S")
-
-
 def defined_mean(values: Array, thresholds: Any, threshold: float | None) -> Any:
     """The mean of the values other than -1, at one threshold or all; -1 if there is none."""
     if threshold is not None:
@@ -53,7 +49,17 @@ class Evaluator(Versioned):
     _HOOKS: tuple[str, ...]  # The steps of `evaluate()`.
 
     _run: Run | None = None
-    eval: Record
+    _unbuilt: tuple[RunCurves, Record] | None = None  # What `eval` is to be made of.
+
+    @cached_property
+    def eval(self) -> Record:
+        if self._unbuilt is None:
+            raise AttributeError("run accumulate() first")
+        (curves, fields), self._unbuilt = self._unbuilt, None
+        return self._with_arrays(fields, curves.arrays())
+
+    def _with_arrays(self, fields: Record, arrays: Arrays) -> Record:
+        raise NotImplementedError
 
     def _last_run(self) -> Run:
         if self._run is None:
@@ -113,7 +119,7 @@ class Evaluator(Versioned):
         if truth is None or results is None:
             raise InputError("evaluate() needs both the ground truth and the results")
         # Should this fail, nothing of an earlier run may pass for its outcome.
-        self._run, self.eval = None, {}
+        self._run, self._unbuilt, self.eval = None, None, {}
         setattr(self, self._ENTRIES, defaultdict(list))
         self._run = Run(truth, results, grid, base, self._KEYS)
         for name in (self._ENTRIES, "ious", "_gts", "_dts", "_run_groups"):
@@ -129,7 +135,28 @@ class Evaluator(Versioned):
             if isinstance(entries, dict) and not entries:
                 raise InputError("there is nothing to accumulate; run evaluate() first")
 
-    def _arrays(self, evaluated: Grid, wanted: Grid) -> Arrays:
-        if self._has_unread_entries() and evaluated == self._last_run().grid:
-            return accumulate_run(self._last_run(), wanted)
-        return accumulate_entries(getattr(self, self._ENTRIES), self._KEYS, evaluated, wanted)
+    def _accumulate(self, params: Any, evaluated: Grid, wanted: Grid, **more: Any) -> None:
+        date = datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S")
+        fields = {"params": params, "counts": None, "date": date, **more}
+        self._unbuilt, self.eval = None, {}
+        if not self._has_unread_entries() or evaluated != self._last_run().grid:
+            arrays = accumulate_entries(getattr(self, self._ENTRIES), self._KEYS, evaluated, wanted)
+            self.eval = self._with_arrays(fields, arrays)
+        elif (curves := RunCurves(self._last_run(), wanted)).has_planes and "eval" in vars(self):
+            self._unbuilt = curves, fields
+            del self.eval
+        else:
+            self.eval = self._with_arrays(fields, curves.arrays())
+
+    def _unread_curves(self) -> RunCurves | None:
+        return self._unbuilt[0] if self._unbuilt and "eval" not in vars(self) else None
+
+    def _has_accumulated(self) -> bool:
+        return bool(self._unread_curves() or self.eval)
+
+    def _plane(self, is_precision: bool, area: int, *cap: int) -> Array:
+        """The precision or recall of one area range, and of one cap where there are caps."""
+        if curves := self._unread_curves():
+            return curves.plane(is_precision, area, cap[0] if cap else 0)
+        values = self.eval["precision" if is_precision else "recall"]
+        return values[(..., area, *cap)]

@@ -154,8 +154,7 @@ class COCOeval_faster(cocoeval.COCOeval):
         return lines | {f"AR_{name}": line and (False, *line) for name, line in recalls.items()}
 
     def summarize(self) -> None:
-        if not self.eval:
-            raise InputError("there is nothing to summarize; run accumulate() first")
+        self._check_accumulated()
         lines, figures, by_frequency = self._labelled_lines(), {}, {}
         ending = "catIds=all" if self.lvis_style else ""
         for label, line in lines.items():

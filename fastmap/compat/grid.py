@@ -1,7 +1,9 @@
 """What an evaluator's parameters span: images, classes, area ranges, caps and thresholds."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,8 @@ def sorted_ids(ids: Any, name: str) -> list[Any]:
 
 
 def id_axis(ids: Any, name: str) -> Axis:
-    is_flat = isinstance(ids, list) and set(map(type, ids)) <= {int, np.int64}
-    if is_flat and (array := np.array(ids)).dtype == np.int64:
-        return Axis(Ids(array))
+    with suppress(TypeError, OverflowError):
+        return Axis(Ids(np.fromiter(map(index, ids := list(ids)), np.int64)))
     return Axis(as_ids([id_.item() if hasattr(id_, "item") else id_ for id_ in ids], name))
 
 

@@ -14,7 +14,11 @@ from fastmap.compat.sources import Annotations
 from fastmap.formats import coco_tables
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import IMAGES, Schema, object_schema, result_schema
+from fastmap.kernels.chunks import Form
 from fastmap.tables import GroundTruth, Ids, Records
+
+# Names only serve to tell two images with one id apart.
+_UNNAMED_IMAGES = Schema("image", tuple(f for f in IMAGES.fields[1:] if f.form != Form.LABEL))
 
 
 def annotation_dicts(
@@ -79,14 +83,16 @@ def _without_negative_areas(detections: Records) -> Records:
     return replace(detections, areas=np.where(negative, 0, detections.areas))
 
 
-def _listed_images(truth: Any, ids: list[Any]) -> dict[str, Any]:
-    images = [truth.imgs.get(id_) or {"id": id_} for id_ in ids]
+def _listed_images(truth: Any, column: Ids) -> dict[str, Any]:
+    ids, schema = column.tolist(), _UNNAMED_IMAGES
+    images = [truth.imgs.get(id_) or {} for id_ in ids]
     if shadowed := getattr(truth, "_shadowed_images", ()):
         wanted = set(ids)
         shadowed = [image for image in shadowed if image["id"] in wanted]
         images, ids = shadowed + images, [image["id"] for image in shadowed] + ids
-    columns = read_dicts(images, getattr(truth, "_name", None) or "ground_truth", IMAGES)
-    return columns | {"id": as_ids(ids, "the list of image ids")}
+        column, schema = as_ids(ids, "the list of image ids"), IMAGES
+    columns = read_dicts(images, getattr(truth, "_name", None) or "ground_truth", schema)
+    return columns | {"id": column}
 
 
 def covers_images(truth: Any, grid: Grid) -> bool:
@@ -112,5 +118,7 @@ def read_tables(
     if found.labels is not None:
         found = replace(found, records=_without_negative_areas(found.records))
     classes: Ids = as_ids({*truth.cats, *grid.category_axis.ids.tolist()}, "the list of classes")
-    tables = coco_tables.ground_truth(objects.records, _listed_images(truth, ids), {"id": classes})
+    tables = coco_tables.ground_truth(
+        objects.records, _listed_images(truth, grid.image_axis.ids), {"id": classes}
+    )
     return tables, objects, found

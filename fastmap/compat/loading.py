@@ -54,7 +54,7 @@ def open_results(given: Any, lazily: bool = True) -> tuple[str, Results | list[R
 def check_images(results: Results | list[Record], name: str, known: Collection[Any]) -> None:
     """Refuse results for an image that is not among the known ones."""
     if isinstance(results, Results):
-        ids = results.loaded.image_ids
+        ids = results.image_ids
     else:
         ids = read_dicts(results, name, _IMAGE_ONLY)["image_id"]
     codes = ids.codes
@@ -78,7 +78,8 @@ def attach(
     """Make `target` the data set of the results, with the images and classes in `content`."""
     if isinstance(results, Results):
         target._defer(content, results)
-        results.images, results.with_crowd = target.imgs, with_crowd
+        target.cats = {category["id"]: category for category in content["categories"]}
+        results.with_crowd = with_crowd
         return
     images: Mapping[Any, Record] = {image["id"]: image for image in content["images"]}
     with collector_paused():

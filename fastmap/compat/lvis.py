@@ -1,6 +1,5 @@
 """`LVIS` and `LVISResults`, with the interface of the lvis package. See docs/pycocotools.md."""
 
-import copy
 import logging
 import math
 import os
@@ -11,7 +10,7 @@ import numpy as np
 from fastmap.arguments import finite_array
 from fastmap.axes import Axis
 from fastmap.compat import mask as mask_utils
-from fastmap.compat.basics import Record, collector_paused, hook, overrides
+from fastmap.compat.basics import Record, collector_paused, copied, hook, overrides
 from fastmap.compat.dataset import Dataset, Index, fetch, index_part
 from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.loading import attach, check_images, open_results
@@ -147,17 +146,15 @@ class LVISResults(LVIS):
         listings = truth._listings() if isinstance(truth, Dataset) else truth.dataset
         check_images(found, self._name, {image["id"] for image in listings["images"]})
         if max_dets >= 0 and isinstance(found, Results):
-            scores = checked_scores(found.loaded, thread_count())  # A cap must not hide a NaN.
-            found.kept = best_rows(found.loaded.image_ids, scores, max_dets)
+            scores = checked_scores(
+                records := found.scored(), thread_count()
+            )  # A cap must not hide a NaN.
+            found.kept = best_rows(records.image_ids, scores, max_dets)
         elif max_dets >= 0:
             found = self.limit_dets_per_image(found, max_dets)
-        content = {
-            key: [dict(record) for record in value]
-            if key in ("images", "categories")
-            else copy.deepcopy(value)
-            for key, value in listings.items()
-            if key != "annotations"
-        }
+        content = {key: value for key, value in listings.items() if key != "annotations"}
+        images, categories = content["images"], copied(content.get("categories", ()))
+        content |= {"images": list(map(dict, images)), "categories": categories}
         attach(self, content, found, self._create_index, with_crowd=False)
 
     @hook

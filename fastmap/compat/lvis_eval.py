@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fastmap.compat import mask as mask_utils
+from fastmap.compat.accumulation import Arrays
 from fastmap.compat.basics import Record, hook
 from fastmap.compat.cells import Keys
 from fastmap.compat.cocoeval import area_ranges
-from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries, today
+from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries
 from fastmap.compat.grid import Grid, sorted_ids
 from fastmap.compat.inputs import encode_masks
 from fastmap.compat.lvis import LVIS, LVISResults
@@ -197,11 +198,13 @@ class LVISEval(Evaluator):
         evaluated = entries.grid if isinstance(entries, Run) else wanted
         if wanted.columns != evaluated.columns:
             self.freq_groups = self._prepare_freq_group()
-        precision, recall = (array[..., 0] for array in self._arrays(evaluated, wanted)[:2])
         source = Pointers(entries, evaluated, wanted)
-        self.eval = {"params": self.params, "counts": list(precision.shape), "date": today()}
-        self.eval |= {"precision": precision, "recall": recall}
-        self.eval["dt_pointers"] = {k: lazy_dict(source, k) for k in range(len(wanted.columns))}
+        pointers = {place: lazy_dict(source, place) for place in range(len(wanted.columns))}
+        self._accumulate(self.params, evaluated, wanted, dt_pointers=pointers)
+
+    def _with_arrays(self, fields: Record, arrays: Arrays) -> Record:
+        precision, recall = arrays[0][..., 0], arrays[1][..., 0]
+        return {**fields, "counts": list(precision.shape), "precision": precision, "recall": recall}
 
     def _summarize(
         self,
@@ -211,17 +214,16 @@ class LVISEval(Evaluator):
         freq_group_idx: int | None = None,
     ) -> Any:
         labels = list(self.params.area_rng_lbl)
-        values = self.eval["precision" if summary_type == "ap" else "recall"]
-        if area_rng not in labels[: values.shape[-1]]:
+        if area_rng not in labels[: len(self.params.area_rng)]:
             return -1
-        values = values[..., labels.index(area_rng)]
+        values = self._plane(summary_type == "ap", labels.index(area_rng))
         if freq_group_idx is not None and summary_type == "ap":
             values = values[..., self.freq_groups[freq_group_idx]]
         return defined_mean(values, self.params.iou_thrs, iou_thr)
 
     def summarize(self) -> None:
         """Put the usual figures in `results`."""
-        if not self.eval:
+        if not self._has_accumulated():
             raise RuntimeError("there is nothing to summarize; run accumulate() first")
         cap, results = self.params.max_dets, self.results
         for ending, threshold in (("", None), ("50", 0.5), ("75", 0.75)):

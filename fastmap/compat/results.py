@@ -9,28 +9,40 @@ from typing import Any
 import numpy as np
 
 from fastmap.compat.basics import Record
-from fastmap.compat.completion import box_areas, complete
+from fastmap.compat.completion import box_areas, complete, leading_boxes
 from fastmap.compat.kept_files import parsed
 from fastmap.compat.sources import Annotations, Source
 from fastmap.errors import InputError, shown
 from fastmap.formats import coco
+from fastmap.formats.coco_dicts import read_dicts
+from fastmap.formats.coco_fields import Field, Schema
 from fastmap.formats.sources import JsonBytes
 from fastmap.geometry.extents import filled
-from fastmap.tables import Array, Records
+from fastmap.kernels.chunks import Form
+from fastmap.tables import Array, Ids, Records
 
 _GLANCE = 1 << 14  # Bytes that are searched for the likely kind of evaluation.
+_AT_LOADING = Schema(
+    "result",
+    (Field("image_id", Form.ID, True), Field("bbox", Form.BOX), Field("area", Form.NUMBER)),
+)
 
 
 class Results(Source):
     loaded: Records  # As they were when they were loaded.
-    images: Mapping[Any, Record]
     with_crowd = True  # Whether the dicts get an `iscrowd` field.
     kept: Array | None = None  # The rows that are left under a cap, in their new order.
 
     def __deepcopy__(self, memo: Any) -> "Results":
-        twin = copy.copy(self)  # Nothing writes to bytes or columns.
-        twin.images = copy.deepcopy(self.images, memo)
-        return twin
+        return copy.copy(self)  # Nothing writes to bytes or columns.
+
+    @property
+    def image_ids(self) -> Ids:
+        return self.loaded.image_ids
+
+    def scored(self) -> Records:
+        """At least the image ids and scores."""
+        return self.loaded
 
     def _records(self, iou_type: str, threads: int) -> Records:
         raise NotImplementedError
@@ -49,11 +61,11 @@ class Results(Source):
         records = self._records(iou_type, threads)
         return Annotations(records if self.kept is None else records.take(self.kept))
 
-    def dicts(self) -> list[Record]:
+    def dicts(self, images: Mapping[Any, Record]) -> list[Record]:
         results = self.plain_dicts()
         if self.kept is not None:
             results = list(map(results.__getitem__, self.kept.tolist()))
-        self.outline = complete(results, self.images, self.with_crowd, self._measured())
+        self.outline = complete(results, images, self.with_crowd, self._measured())
         return results
 
 
@@ -97,35 +109,38 @@ class ResultList(Results):
     """The client's own dicts with boxes, which it may still edit.
 
     pycocotools writes an area into each at once. That costs more than the whole evaluation, so the
-    boxes are noted instead, and the dicts are read again when they are needed. An `area` that has
+    areas are noted instead, and the dicts are read again when they are needed. An `area` that has
     appeared in between is the client's edit, and wins.
     """
 
     def __init__(self, results: list[Record]) -> None:
         self._results = results.copy()
-        self.loaded = coco.read_detections(self._results, own_areas=True)
-        if self.loaded.areas is not None:
+        columns = read_dicts(self._results, "detections", _AT_LOADING)
+        if columns["area"] is not None:
             raise InputError("stated areas could not be told from later edits")
+        self._image_ids, self._areas = columns["image_id"], box_areas(columns["bbox"])
 
     def __deepcopy__(self, memo: Any) -> "Results":
-        twin = super().__deepcopy__(memo)
-        vars(twin)["_results"] = copy.deepcopy(self._results, memo)
+        twin = copy.copy(self)
+        twin._results = copy.deepcopy(self._results, memo)
         return twin
 
-    def _areas(self, stated: Array | None) -> Array:
-        assert self.loaded.boxes is not None
-        areas = box_areas(self.loaded.boxes)
-        return areas if stated is None else filled(stated, areas)
+    @property
+    def image_ids(self) -> Ids:
+        return self._image_ids
+
+    def scored(self) -> Records:
+        return coco.read_detections(self._results)
 
     def _records(self, iou_type: str, threads: int) -> Records:
         records = coco.read_detections(self._results, iou_type, own_areas=True)
-        return replace(records, areas=self._areas(records.areas))
+        areas = self._areas if records.areas is None else filled(records.areas, self._areas)
+        return replace(records, areas=areas)
 
     def _measured(self) -> tuple[Array, Array] | None:
-        assert self.loaded.boxes is not None
         stated = np.array([result.get("area") for result in self._results], float)
         kept = slice(None) if self.kept is None else self.kept
-        return self.loaded.boxes[kept], self._areas(stated)[kept]
+        return leading_boxes(self._results)[kept], filled(stated, self._areas)[kept]
 
     def plain_dicts(self) -> list[Record]:
         return self._results

@@ -4,6 +4,7 @@ A source gives the same annotations in two forms: columns for the engine, and di
 """
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +46,7 @@ class Source:
     def columns(self, iou_type: str, threads: int) -> Annotations:
         raise NotImplementedError
 
-    def dicts(self) -> list[Record]:
+    def dicts(self, images: Mapping[Any, Record]) -> list[Record]:
         """Called once."""
         raise NotImplementedError
 
@@ -84,5 +85,5 @@ class AnnotationFile(Source):
     def _list(self) -> JsonBytes:
         return JsonBytes(self._file.name, memoryview(self._file.data)[self._span])
 
-    def dicts(self) -> list[Record]:
+    def dicts(self, images: Mapping[Any, Record]) -> list[Record]:
         return parsed(self._list)

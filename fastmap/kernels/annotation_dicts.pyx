@@ -64,7 +64,7 @@ def add_box_fields(list results not None, const double[:, :] boxes, const double
     for row, record in zip(range(boxes.shape[0]), results):
         if areas[row] != areas[row]:
             continue
-        if "segmentation" not in record:
+        if "segmentation" not in record and boxes[row, 0] == boxes[row, 0]:
             left, top = <object>boxes[row, 0], <object>boxes[row, 1]
             right = <object>(boxes[row, 0] + boxes[row, 2])
             bottom = <object>(boxes[row, 1] + boxes[row, 3])

@@ -7,6 +7,11 @@ import numpy as np
 
 from fastmap.kernels.types cimport offset_t
 
+cdef extern from "Python.h":
+    bint PyObject_GC_IsTracked(object)
+    void PyObject_GC_Track(void*)
+    void PyObject_GC_UnTrack(void*)
+
 
 cdef class LazyDict(dict):
     """The dict that `source.contents(number)` gives."""
@@ -18,6 +23,8 @@ cdef class LazyDict(dict):
         if self.source is not None:
             contents = self.source.contents(self.number)
             self.source = None
+            if not PyObject_GC_IsTracked(self):
+                PyObject_GC_Track(<void*>self)
             for key, value in contents.items():
                 plain.__setitem__(self, key, value)
         return self
@@ -112,6 +119,8 @@ cdef object filled(value):
 cpdef LazyDict lazy_dict(source, Py_ssize_t number):
     cdef LazyDict made = LazyDict.__new__(LazyDict)
     made.source, made.number = source, number
+    # No source points back at its dicts, and walking millions of them would stall each collection.
+    PyObject_GC_UnTrack(<void*>made)
     return made
 
 
