@@ -134,12 +134,12 @@ class Curves:
     def _sampled_means(self, area: int, cap: int | None) -> Curve:
         """The mean of `sampled`, bar its last bit, without the array that resamples would flood."""
         trace, steps = self._blank_trace(area, cap), np.array(self.protocol.recall_thresholds)
-        scratch, means = np.zeros((len(trace.found), len(steps))).T, np.empty_like(trace.found)
-        peaks = as_strided(scratch, (len(steps), *means.shape), (*scratch.strides, 0))
+        scratch, means = np.zeros((len(steps), len(trace.found))), np.zeros(trace.found.T.shape)
+        peaks = as_strided(scratch, (*scratch.shape, len(means)), (*scratch.strides, 0))
         Tracer(self.ranking, replace(trace, steps=steps, peaks=peaks, means=means)).run(
             0, len(trace.categories)
         )
-        return Curve(trace.categories, trace.found / trace.totals, means[:, None])
+        return Curve(trace.categories, trace.found / trace.totals, means.T[:, None])
 
     def _summed(self, area: int, cap: int | None) -> Curve:
         """The sum of recall steps times precision, over every true positive."""

@@ -13,7 +13,7 @@ class Trace:
     next, and `notes` the score that reaches the step. Without, each true positive has its own slot,
     from slots[column] on: peaks[slot, threshold, 0] is its precision, and `notes` its weight.
 
-    With `means`, one column of `peaks` serves all in turn, and only its envelope's mean is kept.
+    With `means`, one contiguous column of `peaks` serves all, and its envelope's mean is kept.
     """
 
     categories: Array  # int32 (columns,)
@@ -29,4 +29,4 @@ class Trace:
     slots: Array | None = None
     peaks: Array | None = None
     notes: Array | None = None
-    means: Array | None = None  # (thresholds, columns)
+    means: Array | None = None  # (columns, thresholds), zeroed.

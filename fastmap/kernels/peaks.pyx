@@ -173,15 +173,17 @@ cdef class Tracer:
 
     cdef void fold(self, Py_ssize_t column) noexcept nogil:
         """Keep the mean of each threshold's envelope, and clear the peaks for the next column."""
-        cdef Py_ssize_t step, threshold, steps = self.steps.shape[0]
-        cdef double best, total
-        for threshold in range(self.thresholds):
-            best = total = 0
-            for step in reversed(range(steps)):
-                best = larger(self.peaks[step, threshold, column], best)
-                total += best
-                self.peaks[step, threshold, column] = 0
-            self.means[threshold, column] = total / steps
+        cdef Py_ssize_t step, i, steps = self.steps.shape[0], width = self.thresholds
+        cdef double* peaks = &self.peaks[0, 0, 0]
+        cdef double* best = peaks + (steps - 1) * width
+        cdef double* sums = &self.means[column, 0]
+        for step in reversed(range(steps)):
+            for i in range(width):
+                best[i] = larger(peaks[step * width + i], best[i])
+                sums[i] += best[i]
+        for i in range(width):
+            sums[i] /= steps
+        memset(peaks, 0, steps * width * sizeof(double))
 
     cdef void note_top_score(self, Py_ssize_t column) noexcept nogil:
         """Recall 0 is reached by the top detection under the cap, even an ignored one."""

@@ -1,4 +1,4 @@
-from fastmap.analysis.resampling import Plan
+from fastmap.analysis.repeating import Plan
 from fastmap.tables import Array
 
 def sum_weights(images: Array, starts: Array, weights: Array) -> Array: ...

@@ -28,8 +28,24 @@ def sum_weights(
     return result
 
 
+cdef inline index_t add_up(
+    const index_t* weights, const index_t* images, Py_ssize_t count, index_t total, index_t* before
+) noexcept nogil:
+    """Write the running total before each image and after the last. Fours spare loop tests."""
+    cdef Py_ssize_t four, i
+    for four in range(count >> 2):
+        for i in range(4):
+            before[4 * four + i] = total
+            total += weights[images[4 * four + i]]
+    for i in range(count & ~3, count):
+        before[i] = total
+        total += weights[images[i]]
+    before[count] = total
+    return total
+
+
 def repeat_hits(plan, const index_t[:, ::1] weights, Py_ssize_t room):
-    """Rank each row of weights as further classes. See `Plan` in analysis/resampling.py.
+    """Rank each row of weights as further classes. See `Plan` in analysis/repeating.py.
 
     Return the classes' starts and hit starts, and each hit's source, place and copies. `room` must
     exceed the number of hits, and the places must fit an int32.
@@ -41,10 +57,12 @@ def repeat_hits(plan, const index_t[:, ::1] weights, Py_ssize_t room):
     cdef const index_t[::1] places = plan.hit_places
     cdef Py_ssize_t classes = starts.shape[0] - 1
     bounds = np.zeros((2, weights.shape[0] * classes + 1), np.int64)
-    columns = np.empty((3, room), np.int32)
+    columns = np.empty(room, np.intp), *np.empty((2, room), np.int32)
     cdef offset_t[::1] new_starts = bounds[0], new_hit_starts = bounds[1]
-    cdef index_t[::1] sources = columns[0], new_places = columns[1], copies = columns[2]
-    cdef index_t[::1] before = np.empty(np.diff(plan.starts).max(initial=0) + 1, np.int32)
+    cdef Py_ssize_t[::1] sources = columns[0]
+    cdef index_t[::1] new_places = columns[1], copies = columns[2]
+    cdef index_t[::1] sums = np.empty(np.diff(plan.starts).max(initial=0) + 1, np.int32)
+    cdef index_t* before = &sums[0]
     cdef Py_ssize_t row, category, i, start, hit, count = 0
     cdef index_t weight, copy, place, total = 0
     cdef const index_t* own
@@ -53,10 +71,7 @@ def repeat_hits(plan, const index_t[:, ::1] weights, Py_ssize_t room):
             own = &weights[row, 0]
             for category in range(classes):
                 start = starts[category]
-                before[0] = total
-                for i in range(starts[category + 1] - start):
-                    total += own[images[start + i]]
-                    before[i + 1] = total
+                total = add_up(own, &images[0] + start, starts[category + 1] - start, total, before)
                 hit = hit_starts[category]
                 while hit < hit_starts[category + 1]:
                     weight = own[hit_images[hit]]
@@ -75,4 +90,4 @@ def repeat_hits(plan, const index_t[:, ::1] weights, Py_ssize_t room):
                     hit += block_hits[hit]
                 new_starts[row * classes + category + 1] = total
                 new_hit_starts[row * classes + category + 1] = count
-    return (*bounds, *columns[:, :count])
+    return (*bounds, *[column[:count] for column in columns])
