@@ -16,6 +16,7 @@ Run such a script as `python -m benchmarks.NAME`. This module imports nothing he
 little to a contender's memory.
 """
 
+import compileall
 import contextlib
 import importlib
 import json
@@ -60,6 +61,9 @@ def race(
     Taking turns spreads the machine's drift over all contenders. One that has failed, or has used
     `patience` seconds, is not run again; a run is stopped after `timeout` seconds.
     """
+    # pip compiled the peers' Python. A checkout has no bytecode under PYTHONDONTWRITEBYTECODE.
+    for package in ("fastmap", "benchmarks"):
+        compileall.compile_dir(ROOT / package, quiet=2)
     figures = {name: Figures() for name in contenders}
     for _ in range(repeats):
         for name, (function, *arguments) in contenders.items():

@@ -30,7 +30,10 @@ _SHORT.maxlist = _SHORT.maxtuple = 8
 
 def shown(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
-    return _SHORT.repr(value.tolist() if hasattr(value, "tolist") else value)
+    try:
+        return _SHORT.repr(value.tolist() if hasattr(value, "tolist") else value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return "a very long number"
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmap import memory
 from fastmap.grouping import Groups, even_groups, group_rows
-from fastmap.kernels.ordering import follow_order
+from fastmap.kernels.ordering import follow_order, index_hits
 from fastmap.kernels.sorting import sort_groups
 from fastmap.lanes import UNCOUNTED
 from fastmap.match_table import MatchTable
@@ -63,35 +63,20 @@ def _sorted_by_class(table: MatchTable, score_ties: str, threads: int) -> tuple[
 def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
     (starts, order), hits = _sorted_by_class(table, score_ties, threads), table.hits
     first_hits = memory.full(len(table.scores), -1, np.int32)
-    first_hits[hits.detections[::-1]] = np.arange(len(hits), dtype=np.int32)[::-1]
-    hit_categories = table.categories[hits.detections]
-    hit_starts = offsets(np.bincount(hit_categories, minlength=table.category_count))
-    bands = memory.empty(len(order), np.uint8)
-    hit_order, hit_places, hit_ranks = memory.empty((3, len(hits)), np.int32)
-    true, absorbed = memory.empty((2, *hits.true.shape), np.uint64)
-
-    def rank_classes(run: tuple[int, int]) -> None:
-        first, stop = run
-        own = slice(hit_starts[first], hit_starts[stop])
-        follow_order(
-            order,
-            starts[first],
-            starts[stop],
-            table.bands,
-            first_hits,
-            hits.detections,
-            bands,
-            hit_order[own],
-            hit_places[own],
-        )
-        chosen = hit_order[own].astype(np.intp)
-        hit_ranks[own] = table.ranks.take(hits.detections.take(chosen))
-        true[own], absorbed[own] = hits.true.take(chosen, 0), hits.absorbed.take(chosen, 0)
-
-    run_tasks(rank_classes, even_groups(starts, _DETECTIONS_PER_TASK), threads)
-    return Ranking(
-        table, starts, order, bands, hit_starts, hit_order, hit_places, hit_ranks, true, absorbed
+    hit_counts = np.zeros(table.category_count, np.int64)
+    index_hits(hits.detections, table.categories, first_hits, hit_counts)
+    ranking = Ranking(
+        table,
+        starts,
+        order,
+        memory.empty(len(order), np.uint8),
+        offsets(hit_counts),
+        *memory.empty((3, len(hits)), np.int32),
+        *memory.empty((2, *hits.true.shape), np.uint64),
     )
+    runs = even_groups(starts, _DETECTIONS_PER_TASK)
+    run_tasks(lambda run: follow_order(ranking, *run, first_hits), runs, threads)
+    return ranking
 
 
 def cap_classes(table: MatchTable, cap: int, threads: int) -> MatchTable:

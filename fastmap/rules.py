@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
@@ -102,6 +101,8 @@ RULES = frozenset(field.name for field in dataclasses.fields(Protocol))
 
 def check_rule_names(rules: Mapping[str, Any]) -> None:
     for rule in rules.keys() - RULES:
+        from difflib import get_close_matches  # Slow to import, and needed only here.
+
         hint = "".join(f"; did you mean {name}?" for name in get_close_matches(rule, RULES, 1))
         raise InputError(f"{shown(rule)} is not a known option or rule{hint}")
 

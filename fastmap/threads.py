@@ -87,7 +87,9 @@ def run_tasks(
     return outcomes
 
 
-def run_rows(work: Callable[[slice], Outcome], rows: int, threads: int) -> list[Outcome]:
+def run_rows(
+    work: Callable[[slice], Outcome], rows: int, threads: int, width: int = 1
+) -> list[Outcome]:
     """Run a quick pass over a column in slices, one a thread, or inline if it is short."""
-    size = max(_FEWEST_ROWS_PER_THREAD, -(-rows // threads))
+    size = max(1, _FEWEST_ROWS_PER_THREAD // width, -(-rows // threads))
     return run_tasks(work, [slice(*span) for span in even_ranges(rows, size)], threads)

@@ -1,6 +1,8 @@
 """The `fastmap` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -39,9 +41,19 @@ def _tell(kind: str, message: object) -> None:
     print(f"{start}fastmap: {kind}: {printable(str(message))}", file=sys.stderr)
 
 
+def _start_quickly() -> None:
+    """Spare our own process what it has no use for, since start-up is most of a small job."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else importing NumPy starts busy threads.
+    gc.set_threshold(200_000)  # Else imports set off dozens of collections.
+    atexit.register(gc.freeze)  # Else shutting down walks every object again.
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        if arguments[:1] != ["run"]:
+            _start_quickly()
     options = _parser(arguments).parse_args(arguments)
     if arguments[0] == "run":  # The user's program keeps its own errors and warnings.
         return options.run(options) or 0

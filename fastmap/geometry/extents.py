@@ -22,14 +22,16 @@ def stated_boxes(
 
     A negative size is an error, unless `notes` is there to take a warning about it.
     """
-    boxes = np.full((len(records), 4), np.nan) if records.boxes is None else records.boxes
+    boxes = records.boxes
+    if boxes is None:
+        if (row := first_row(~np.broadcast_to(optional, len(records)))) is not None:
+            raise records.error(row, "bbox is missing")
+        return np.broadcast_to(np.nan, (len(records), 4)), np.full(len(records), np.nan)
     areas = memory.empty(len(boxes))
     if all(run_rows(lambda rows: measure_boxes(boxes[rows], areas[rows]), len(boxes), threads)):
         return boxes, areas
     absent = np.isnan(boxes).all(axis=1) & optional
     if (row := first_row(~np.isfinite(boxes).all(axis=1) & ~absent)) is not None:
-        if records.boxes is None:
-            raise records.error(row, "bbox is missing")
         raise records.error(row, f"bbox is {shown(boxes[row])}, but its numbers must be finite")
     areas[absent] = np.nan
     negative = (boxes[:, 2] < 0) | (boxes[:, 3] < 0)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.errors import shown
 from fastmap.geometry import Shapes
 from fastmap.geometry.extents import detection_areas, filled, first_row, stated_areas, stated_boxes
@@ -14,8 +15,8 @@ from fastmap.threads import run_rows
 
 
 def pose_extents(records: Records, poses: Array, threads: int) -> Array:
-    boxes = np.empty((len(poses), 4))
-    if not all(run_rows(lambda rows: pose_boxes(poses[rows], boxes[rows]), len(poses), threads)):
+    boxes, (count, width, _) = memory.empty((len(poses), 4)), poses.shape
+    if not all(run_rows(lambda rows: pose_boxes(poses[rows], boxes[rows]), count, threads, width)):
         row, keypoint, _ = np.argwhere(~np.isfinite(poses))[0]
         problem = f"keypoints holds {shown(poses[row, keypoint])}, but its numbers must be finite"
         raise records.error(row, problem)

@@ -40,33 +40,37 @@ def pose_similarities(
     """Write the OKS of each pair of rows, or 0 where it is certainly below `floor`.
 
     An object with no labelled keypoint is compared by distance to its widened box. The bound is
-    exp(-e) <= 1 / (1 + e), which spares most pairs their exponentials.
+    exp(-e) <= (1 + e / 2) ** -2, which spares most pairs their exponentials.
     """
-    cdef double[::1] errors = np.empty(variances.shape[0])
-    cdef Py_ssize_t pair, d, o, k, count
-    cdef double dx, dy, total, area
+    cdef Py_ssize_t pair, d, o, k, count, keypoints = variances.shape[0]
+    cdef double[:, ::1] scratch = np.empty((3, keypoints))
+    cdef double* squares = &scratch[0, 0]
+    cdef double* spreads = &scratch[1, 0]
+    cdef double* bounds = &scratch[2, 0]
+    cdef double dx, dy, total, scale
     with nogil:
         for pair in range(detection_rows.shape[0]):
             d, o, count = detection_rows[pair], object_rows[pair], 0
-            for k in range(variances.shape[0]):
+            for k in range(keypoints):
                 dx = detections[d, k, 0] - objects[o, k, 0]
                 dy = detections[d, k, 1] - objects[o, k, 1]
-                errors[count] = (dx * dx + dy * dy) / variances[k]
+                squares[count], spreads[count] = dx * dx + dy * dy, variances[k]
                 count += objects[o, k, 2] > 0
             if count == 0:
-                count = variances.shape[0]
+                count = keypoints
                 for k in range(count):
                     dx = beyond(detections[d, k, 0], boxes[o, 0], boxes[o, 2])
                     dy = beyond(detections[d, k, 1], boxes[o, 1], boxes[o, 3])
-                    errors[k] = (dx * dx + dy * dy) / variances[k]
-            total, area = 0.0, areas[o] + DBL_EPSILON
+                    squares[k], spreads[k] = dx * dx + dy * dy, variances[k]
+            total, scale = 0.0, 2 * (areas[o] + DBL_EPSILON)
             for k in range(count):
-                errors[k] = errors[k] / area / 2
-                total += 1 / (1 + errors[k])
+                bounds[k] = 2 * spreads[k] * scale / (2 * spreads[k] * scale + squares[k])
+            for k in range(count):
+                total += bounds[k] * bounds[k]
             if total < floor * count * (1 - 1e-9):
                 similarities[pair] = 0.0
                 continue
             total = 0.0
             for k in range(count):
-                total += exp(-errors[k])
+                total += exp(-(squares[k] / spreads[k] / scale))
             similarities[pair] = total / count

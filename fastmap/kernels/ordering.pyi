@@ -1,3 +1,4 @@
+from fastmap.ordering import Ranking
 from fastmap.tables import Array
 
 def order_images(
@@ -14,14 +15,5 @@ def order_images(
     bands: Array,
     ranks: Array,
 ) -> None: ...
-def follow_order(
-    order: Array,
-    start: int,
-    stop: int,
-    bands: Array,
-    first_hits: Array,
-    hit_detections: Array,
-    ranked_bands: Array,
-    hit_order: Array,
-    hit_places: Array,
-) -> None: ...
+def index_hits(detections: Array, categories: Array, first_hits: Array, counts: Array) -> None: ...
+def follow_order(ranking: Ranking, first: int, stop: int, first_hits: Array) -> None: ...

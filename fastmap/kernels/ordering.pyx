@@ -6,10 +6,11 @@ import numpy as np
 
 from fastmap.kernels.prefetch cimport prefetch
 from fastmap.kernels.sorting cimport descending_key, sort_by_key
-from fastmap.kernels.types cimport flag_t, index_t, offset_t, sort_key_t
+from fastmap.kernels.types cimport flag_t, index_t, lanes_t, offset_t, sort_key_t
 
 cdef enum:
     LOOK_AHEAD = 96
+    BLOCK = 512
 
 ctypedef struct Cell:
     double last_score
@@ -70,21 +71,57 @@ def order_images(
                     categories[i] |= -((ranks[i] >= cell_cap) | (i - start >= image_cap))
 
 
-def follow_order(
-    const index_t[::1] order, Py_ssize_t start, Py_ssize_t stop, const flag_t[::1] bands,
-    const index_t[::1] first_hits, const index_t[::1] hit_detections, flag_t[::1] ranked_bands,
-    index_t[::1] hit_order, index_t[::1] hit_places,
+def index_hits(
+    const index_t[::1] detections, const index_t[::1] categories, index_t[::1] first_hits,
+    offset_t[::1] counts,
 ):
-    """Walk order[start:stop], copying bands and listing the hits met, with their places in it."""
-    cdef Py_ssize_t place, hit, count = 0
-    cdef index_t detection
+    """Note each detection's first hit, and count the hits of each class."""
+    cdef Py_ssize_t hit
     with nogil:
-        for place in range(start, stop):
-            ranked_bands[place] = bands[order[place]]
-        for place in range(start, stop):
-            detection = order[place]
-            hit = first_hits[detection]
-            while 0 <= hit < hit_detections.shape[0] and hit_detections[hit] == detection:
-                hit_order[count], hit_places[count] = hit, place
-                count += 1
-                hit += 1
+        for hit in reversed(range(detections.shape[0])):
+            first_hits[detections[hit]] = hit
+            counts[categories[detections[hit]]] += 1
+
+
+def follow_order(ranking, Py_ssize_t first, Py_ssize_t stop, const index_t[::1] first_hits):
+    """Fill a Ranking's columns for a run of classes whose `order` is sorted.
+
+    The reads leap all over the table. Taking a block at a time lets them overlap.
+    """
+    table, hits = ranking.table, ranking.table.hits
+    cdef const index_t[::1] order = ranking.order, ranks = table.ranks, detections = hits.detections
+    cdef const flag_t[::1] bands = table.bands
+    cdef const lanes_t[:, ::1] true = hits.true, absorbed = hits.absorbed
+    cdef flag_t[::1] ranked_bands = ranking.bands
+    cdef index_t[::1] hit_order = ranking.hit_order, hit_places = ranking.hit_places
+    cdef index_t[::1] hit_ranks = ranking.hit_ranks
+    cdef lanes_t[:, ::1] ranked_true = ranking.true, ranked_absorbed = ranking.absorbed
+    cdef Py_ssize_t start = ranking.starts[first], end = ranking.starts[stop]
+    cdef Py_ssize_t out = ranking.hit_starts[first], place, count, i, hit, word
+    cdef index_t places[BLOCK]
+    cdef index_t firsts[BLOCK]
+    with nogil:
+        while start < end:
+            for place in range(start, min(start + BLOCK, end)):
+                ranked_bands[place] = bands[order[place]]
+                firsts[place - start] = first_hits[order[place]]
+            count = 0
+            for place in range(start, min(start + BLOCK, end)):
+                places[count], firsts[count] = place, firsts[place - start]
+                count += firsts[count] >= 0
+            for i in range(count):
+                prefetch(&detections[firsts[i]])
+                prefetch(&true[firsts[i], 0])
+                prefetch(&absorbed[firsts[i], 0])
+                prefetch(&ranks[order[places[i]]])
+            for i in range(count):
+                place, hit = places[i], firsts[i]
+                while hit < detections.shape[0] and detections[hit] == order[place]:
+                    hit_order[out], hit_places[out] = hit, place
+                    hit_ranks[out] = ranks[order[place]]
+                    for word in range(true.shape[1]):
+                        ranked_true[out, word] = true[hit, word]
+                        ranked_absorbed[out, word] = absorbed[hit, word]
+                    out += 1
+                    hit += 1
+            start += BLOCK

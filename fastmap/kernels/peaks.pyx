@@ -55,6 +55,7 @@ cdef class Tracer:
     def run(self, Py_ssize_t first_column, Py_ssize_t stop_column):
         cdef Py_ssize_t column, category, word, longest = 0, most = 0
         cdef bint must_count = self.with_peaks and not self.with_copies
+        cdef bint only_counts = not (self.with_peaks or self.with_copies) and self.group_weight == 1
         for column in range(first_column, stop_column if self.with_peaks else 0):
             category = self.categories[column]
             longest = max(longest, self.starts[category + 1] - self.starts[category])
@@ -69,7 +70,10 @@ cdef class Tracer:
                 if self.with_steps:
                     self.count_steps(self.totals[column], &reached[0])
                 for word in range(self.first_lane // 64, last_lane // 64 + 1):
-                    self.walk(column, word, &before[0], &reached[0])
+                    if only_counts:
+                        self.count_found(column, word)
+                    else:
+                        self.walk(column, word, &before[0], &reached[0])
                 if self.with_steps and self.with_notes:
                     self.note_top_score(column)
                 if self.with_means:
@@ -89,6 +93,25 @@ cdef class Tracer:
             for i in range(size):
                 count += counted[bands[start + i]]
                 before[i + 1] = count
+
+    cdef void count_found(self, Py_ssize_t column, Py_ssize_t word) noexcept nogil:
+        """Recall needs no order. Tallying bytes of lanes spares a branch for each lane."""
+        cdef Py_ssize_t category = self.categories[column], shift = 64 * word - self.first_lane
+        cdef Py_ssize_t low = max(0, -shift), high = min(64, self.thresholds - shift)
+        cdef Py_ssize_t hit, byte, bit, found
+        cdef index_t tally[256]
+        while low < high:
+            memset(tally, 0, sizeof(tally))
+            for hit in range(self.hit_starts[category], self.hit_starts[category + 1]):
+                tally[(self.true[hit, word] >> low) & 255] += self.hit_ranks[hit] < self.cap
+            for bit in reversed(range(8)):  # Each step sums the upper half, then folds it away.
+                found = 0
+                for byte in range(1 << bit):
+                    found += tally[byte + (1 << bit)]
+                    tally[byte] += tally[byte + (1 << bit)]
+                if low + bit < high:
+                    self.found[low + bit + shift, column] = found
+            low += 8
 
     cdef inline Py_ssize_t advance(self, Py_ssize_t step, double recall) noexcept nogil:
         while step < self.steps.shape[0] and self.steps[step] <= recall:
