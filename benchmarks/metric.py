@@ -6,6 +6,7 @@
 quickest form: hotcoco takes detections as one N x 7 array.
 """
 
+import ctypes
 import gc
 import json
 import pickle
@@ -180,6 +181,8 @@ def memory_use(rounds: int):
         return metric
 
     def run() -> list[int]:
+        if hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)  # Or the metric would live for free in what the set-up has freed.
         growth = -measure(lambda: None)[1] + measure(lambda: fed().compute().map)[1]
         tracemalloc.start()
         metric = fed()

@@ -1,6 +1,7 @@
 """What the metric takes, what it refuses, and what it warns about."""
 
 import copy
+import json
 import math
 import subprocess
 import sys
@@ -238,7 +239,8 @@ def test_a_batch_is_two_lists_of_dicts(arguments, message):
     [
         ({"box_format": "xxyy"}, "box_format"),
         ({"iou_threshold": 0.5}, "did you mean iou_thresholds"),
-        ({"class_names": "cat"}, "class_names must be a list"),
+        ({"class_names": 80}, "class_names must be a list"),
+        ({"first_class_id": "1"}, "first_class_id"),
         ({"class_hierarchy": [1, 2]}, "class_hierarchy"),
         ({"threads": 0}, "threads"),
         ({"image_ids": [1]}, "each needs an image_id"),
@@ -253,6 +255,19 @@ def test_options_are_checked(options, message):
 def test_names_start_at_the_first_class_id():
     assert result_of(pair(), class_names=["a", "b"]).class_names == ["a", "b", "2"]
     assert result_of(pair(), class_names=["a", "b"], first_class_id=1).class_names == ["a", "b"]
+
+
+def test_names_and_a_hierarchy_come_from_the_files_that_evaluate_takes(tmp_path):
+    names, tree = tmp_path / "classes.txt", tmp_path / "hierarchy.json"
+    names.write_text("animal\ncat\ndog\n")
+    animal = {"LabelName": "animal", "Subcategory": [{"LabelName": "cat"}, {"LabelName": "dog"}]}
+    tree.write_text(json.dumps({"LabelName": "root", "Subcategory": [animal]}))
+    images = PREDICTION, TARGET | {"neg_category_ids": []}
+    result = result_of(images, protocol="openimages", class_names=names, class_hierarchy=tree)
+    assert result.class_names == ["animal", "cat", "dog"]
+    assert result.curves.object_counts[0].tolist() == [2, 1, 1]
+    with pytest.warns(InputWarning, match="class_hierarchy"):
+        result_of(images, protocol="openimages", class_hierarchy=tree)
 
 
 def test_merge_refuses_other_rules_and_clashing_ids():

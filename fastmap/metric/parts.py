@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.axes import Axis, as_ids
 from fastmap.kernels.placing import place_groups
 from fastmap.match_table import Hits, MatchTable, Objects
@@ -99,7 +100,7 @@ def _join_group(
     places = np.full(len(counts), -1, np.int64)
     places[images] = starts[:-1]
     joined = {
-        name: np.empty((starts[-1], *column.shape[1:]), COLUMNS[group][name])
+        name: memory.empty((starts[-1], *column.shape[1:]), COLUMNS[group][name])
         for name, column in parts[0].groups[group].items()
         if name != "counts"
     }

@@ -199,8 +199,9 @@ class Pending:
             )
         if self.settings.protocol.iou_type != "bbox" and found.boxes is not None:
             # The engine would let the first row decide for all, and that depends on the batching.
-            sides = np.maximum(np.nan_to_num(found.boxes[:, 2:], nan=np.nan, posinf=0), 0)
-            found = replace(found, areas=sides[:, 0] * sides[:, 1])
+            with np.errstate(invalid="ignore", over="ignore"):
+                areas = np.maximum(found.boxes[:, 2:], 0).prod(axis=1)
+            found = replace(found, areas=np.minimum(areas, np.finfo(float).max))
         return objects, found
 
     def _pairs(self, key: str) -> Labels | None:

@@ -45,10 +45,16 @@ class Settings:
 
 
 def by_label(values: Any, option: str, first_label: int) -> dict[Id, str]:
-    """A text for each class, from a mapping or from a list that starts at `first_label`."""
+    """A text for each class, from a mapping, or a list or file that starts at `first_label`."""
     if values is None:
         return {}
-    if isinstance(values, str | bytes | os.PathLike | set) or not isinstance(values, Iterable):
+    if isinstance(values, str | os.PathLike):
+        from fastmap.formats.class_names import read_class_names
+
+        read = read_class_names(values, option)
+        assert read
+        values = [read.names[n] for n in range(len(read.names))] if read.by_position else read.names
+    if isinstance(values, bytes | set) or not isinstance(values, Iterable):
         raise InputError(f"{option} must be a list, or a mapping by label, not {shown(values)}")
     pairs = list(values.items() if isinstance(values, Mapping) else enumerate(values, first_label))
     for _, text in pairs:
@@ -64,17 +70,22 @@ def labels_meant(given: Any, option: str, names: dict[Id, str]) -> list[Id]:
     return [label if label in names else by_name.get(label, label) for label in labels]
 
 
-def hierarchy_edges(hierarchy: Any, names: dict[Id, str]) -> list[tuple[Id, Id]]:
-    if hierarchy is None:
-        return []
+def _child_parent_pairs(hierarchy: Any) -> list[tuple[Any, Any]]:
+    is_mapping = isinstance(hierarchy, Mapping)
+    if isinstance(hierarchy, str | os.PathLike) or (is_mapping and "Subcategory" in hierarchy):
+        from fastmap.formats.openimages import read_hierarchy
+
+        return read_hierarchy(hierarchy)
     try:
-        if isinstance(hierarchy, str):
-            raise TypeError
-        pairs = hierarchy.items() if isinstance(hierarchy, Mapping) else hierarchy
-        edges = [(child, each) for child, parents in pairs for each in as_ids(parents, "").tolist()]
+        pairs = hierarchy.items() if is_mapping else hierarchy
+        return [(child, each) for child, parents in pairs for each in as_ids(parents, "").tolist()]
     except (TypeError, ValueError):
         raise InputError(
             f"class_hierarchy must map each class to its parent or parents, not {shown(hierarchy)}"
         ) from None
+
+
+def hierarchy_edges(hierarchy: Any, names: dict[Id, str]) -> list[tuple[Id, Id]]:
+    edges = [] if hierarchy is None else _child_parent_pairs(hierarchy)
     labels = labels_meant([label for edge in edges for label in edge], "class_hierarchy", names)
     return list(zip(labels[::2], labels[1::2], strict=True))

@@ -116,6 +116,11 @@ def slips(signs: Signs, settings: Settings) -> Iterator[str]:
             count, place = signs.tallies[topic]
             yield f"{place}: {template.format(count=count, protocol=settings.protocol.name)}"
     yield from _sample_slips(signs, settings)
+    if settings.class_hierarchy and signs.drawn and not signs.drawn & settings.hierarchy_classes:
+        yield (
+            f"class_hierarchy has classes such as {shown(settings.class_hierarchy[0][0])}, but no "
+            "target has any of them. Say which label each stands for with class_names."
+        )
     numbers = {label for label in signs.predicted if isinstance(label, int)}
     if len(signs.drawn) >= _FEWEST_CLASSES and not settings.protocol.class_agnostic:
         for shift in (1, -1):

@@ -7,7 +7,6 @@ all parts in id order and hands the joined table to the same curves as `evaluate
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from operator import index
 from typing import Any
 
 import numpy as np
@@ -45,10 +44,10 @@ class MeanAveragePrecision:
         iou_type: "bbox", "segm" or "keypoints". The default is the protocol's, usually "bbox".
         box_format: "xyxy", "xywh" or "cxcywh".
         ground_truth_box_format: The targets' format, where it differs.
-        class_names: A mapping from label to name, or a list.
+        class_names: A mapping from label to name, a list, or a file of names.
         class_frequencies: LVIS's "r", "c" or "f" for each class, in the same form.
         first_class_id: The label that the first entry of those lists stands for.
-        class_hierarchy: A mapping from each class to its parent or parents.
+        class_hierarchy: A mapping from each class to its parents, or Open Images' JSON.
         image_ids: Only these images.
         category_ids: Only these classes, by label or name.
         threads: The default is this process's share of the CPUs. Results do not depend on it.
@@ -64,7 +63,7 @@ class MeanAveragePrecision:
         *,
         box_format: str = "xyxy",
         ground_truth_box_format: str | None = None,
-        class_names: Mapping[Any, str] | Iterable[str] | None = None,
+        class_names: Any = None,
         class_frequencies: Mapping[Any, str] | Iterable[str] | None = None,
         first_class_id: int = 0,
         class_hierarchy: Any = None,
@@ -73,7 +72,9 @@ class MeanAveragePrecision:
         threads: int | None = None,
         **rules: Any,
     ) -> None:
-        names = by_label(class_names, "class_names", index(first_class_id))
+        if not hasattr(first_class_id, "__index__"):
+            raise InputError(f"first_class_id must be a whole number, not {shown(first_class_id)}")
+        names = by_label(class_names, "class_names", first_class_id)
         self._settings = Settings(
             resolve(protocol, iou_type, **rules),
             names,
