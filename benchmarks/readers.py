@@ -83,6 +83,9 @@ def written(root, name, made):
 
 def row(root, name, made, repeats, peers):
     arguments = name, written(root, name, made), written(root, "images", made)
+    for folder in [name, "images"] if name in ("yolo", "openimages") else [name]:
+        for file in (root / folder).iterdir():
+            file.read_bytes()  # Or else the first tool alone would wait for the disk.
     contenders = {"fastmap": (with_fastmap, *arguments)}
     contenders |= {peer: (PEERS[peer][0], *arguments) for peer in peers if name in PEERS[peer][1]}
     figures = race(contenders, repeats, patience=2)
