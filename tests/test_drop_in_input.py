@@ -340,3 +340,18 @@ def test_the_summary_is_the_same_with_and_without_the_arrays(tmp_path, iou_type)
     evaluator.summarize()
     assert_equal(evaluator.stats, stats)
     assert type(evaluator.eval) is dict
+
+
+@pytest.mark.parametrize("number", [int, np.float32, np.float64, lambda value: -value])
+def test_the_quick_look_at_a_list_agrees_with_the_general_reader(scene, number):
+    plain = [{**row, "bbox": [float(number(int(x))) for x in row["bbox"]]} for row in scene.results]
+    odd = [{**row, "bbox": [number(int(x)) for x in row["bbox"]]} for row in scene.results]
+    general = [{**row, "bbox": tuple(row["bbox"])} for row in plain]
+    truth = COCO(scene.truth_path)
+    areas = [
+        [record["area"] for record in truth.loadRes(rows).anns.values()]
+        for rows in (plain, odd, general)
+    ]
+    assert areas[0] == areas[1] == areas[2]
+    with pytest.raises(InputError, match="result 93, image 777"):
+        truth.loadRes([*scene.results, {**scene.results[0], "image_id": 777}])

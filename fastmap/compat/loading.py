@@ -1,7 +1,7 @@
 """Turns whatever a client gives as results into a data set."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from fastmap.compat.completion import complete, leading_shape
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.plain_results import PlainResults
-from fastmap.compat.results import ResultFile, ResultList, Results, result_list
+from fastmap.compat.results import ResultFile, ResultList, Results, distinct_ids, result_list
 from fastmap.errors import InputError
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Schema, result_schema
@@ -51,16 +51,13 @@ def open_results(given: Any, lazily: bool = True) -> tuple[str, Results | list[R
         raise fault or error from None
 
 
-def check_images(results: Results | list[Record], name: str, known: Collection[Any]) -> None:
+def check_images(results: Results | list[Record], name: str, known: set[Any]) -> None:
     """Refuse results for an image that is not among the known ones."""
+    if isinstance(results, Results) and known.issuperset(results.images()):
+        return
     if isinstance(results, Results):
-        ids = results.image_ids
-    else:
-        ids = read_dicts(results, name, _IMAGE_ONLY)["image_id"]
-    codes = ids.codes
-    # Results mostly come image by image, which leaves little to sort.
-    distinct = np.unique(np.append(codes[:1], codes[1:][codes[1:] != codes[:-1]]))
-    if all(id_ in known for id_ in Ids(distinct, ids.values).tolist()):
+        ids = results.scored().image_ids
+    elif known.issuperset(distinct_ids(ids := read_dicts(results, name, _IMAGE_ONLY)["image_id"])):
         return
     nothing, classes = Ids(np.empty(0, np.int64)), Ids(np.zeros(len(ids), np.int64))
     images = Images(as_ids(known, "the list of images"))

@@ -1,13 +1,14 @@
 """Results as a source of columns and of dicts: from a file or the client's own list."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.compat.basics import Record
 from fastmap.compat.completion import box_areas, complete, leading_boxes
 from fastmap.compat.kept_files import parsed
@@ -19,6 +20,7 @@ from fastmap.formats.coco_fields import Field, Schema
 from fastmap.formats.sources import JsonBytes
 from fastmap.geometry.extents import filled
 from fastmap.kernels.chunks import Form
+from fastmap.kernels.result_dicts import note_results
 from fastmap.tables import Array, Ids, Records
 
 _GLANCE = 1 << 14  # Bytes that are searched for the likely kind of evaluation.
@@ -26,6 +28,13 @@ _AT_LOADING = Schema(
     "result",
     (Field("image_id", Form.ID, True), Field("bbox", Form.BOX), Field("area", Form.NUMBER)),
 )
+
+
+def distinct_ids(ids: Ids) -> list[Any]:
+    """Results mostly come image by image, which leaves little to sort."""
+    changes = np.flatnonzero(ids.codes[1:] != ids.codes[:-1]) + 1
+    codes = np.sort(np.append(ids.codes[:1], ids.codes[changes]))
+    return Ids(np.append(codes[:1], codes[1:][codes[1:] != codes[:-1]]), ids.values).tolist()
 
 
 class Results(Source):
@@ -36,9 +45,9 @@ class Results(Source):
     def __deepcopy__(self, memo: Any) -> "Results":
         return copy.copy(self)  # Nothing writes to bytes or columns.
 
-    @property
-    def image_ids(self) -> Ids:
-        return self.loaded.image_ids
+    def images(self) -> Iterable[Any]:
+        """The image ids, with few repeats."""
+        return distinct_ids(self.loaded.image_ids)
 
     def scored(self) -> Records:
         """At least the image ids and scores."""
@@ -114,20 +123,23 @@ class ResultList(Results):
     """
 
     def __init__(self, results: list[Record]) -> None:
+        self._areas = memory.empty(len(results))
+        if noted := note_results(results, self._areas):
+            self._results, self._images = noted
+            return
         self._results = results.copy()
         columns = read_dicts(self._results, "detections", _AT_LOADING)
         if columns["area"] is not None:
             raise InputError("stated areas could not be told from later edits")
-        self._image_ids, self._areas = columns["image_id"], box_areas(columns["bbox"])
+        self._images, self._areas = distinct_ids(columns["image_id"]), box_areas(columns["bbox"])
 
     def __deepcopy__(self, memo: Any) -> "Results":
         twin = copy.copy(self)
         twin._results = copy.deepcopy(self._results, memo)
         return twin
 
-    @property
-    def image_ids(self) -> Ids:
-        return self._image_ids
+    def images(self) -> Iterable[Any]:
+        return self._images
 
     def scored(self) -> Records:
         return coco.read_detections(self._results)
