@@ -155,6 +155,23 @@ def test_boxes_that_are_removed_after_loading_still_give_the_areas(tmp_path):
     assert_indistinguishable(client)
 
 
+@pytest.mark.parametrize("side", ["cocoGt", "cocoDt"])
+def test_image_sizes_count_whichever_side_they_are_edited_through(tmp_path, side):
+    scene = Scene.random(tmp_path, 3, "segm")
+    truth = scene.truth
+    for image in truth["images"]:
+        image["height"] = 1
+    scene = Scene(tmp_path, truth, scene.results, "segm")
+
+    def client(api):
+        evaluator = scene.evaluator(api)
+        for image in getattr(evaluator, side).imgs.values():
+            image["height"] = 240
+        return finish(evaluator)
+
+    assert_indistinguishable(client)
+
+
 def test_edits_to_the_arrays_reach_the_summary(tmp_path):
     scene = Scene.random(tmp_path, 4)
 

@@ -136,12 +136,13 @@ def test_files_that_change_after_loading_change_nothing(tmp_path, extra):
     assert len(evaluator.cocoDt.anns) == len(scene.results)
 
 
-def test_plain_use_builds_no_annotation_dicts(scene):
+def test_plain_use_builds_no_dicts(scene):
     evaluator = scene.evaluator(OURS)
     truth = evaluator.cocoGt
-    assert truth.loadCats(truth.getCatIds()) and truth.loadImgs(truth.getImgIds())
+    assert truth.loadCats(truth.getCatIds()) and truth.getImgIds()
     finish(evaluator)
-    assert evaluator.evalImgs and evaluator.ious
+    assert evaluator.evalImgs and evaluator.ious and truth._unbuilt_images()
+    assert truth.loadImgs(truth.getImgIds())
     assert truth._source() and evaluator.cocoDt._source()
 
 

@@ -12,7 +12,7 @@ from fastmap.compat import mask as maskUtils
 from fastmap.compat.basics import Record, Talkative, copied, hook, overrides
 from fastmap.compat.completion import leading_shape
 from fastmap.compat.dataset import Dataset, Index, fetch, index_part
-from fastmap.compat.loading import attach, check_images, open_results
+from fastmap.compat.loading import attach, check_images, images_for, open_results
 from fastmap.compat.plain_results import PlainResults
 from fastmap.errors import InputError, printable
 from fastmap.tables import Array
@@ -114,7 +114,7 @@ class COCO(Dataset, Talkative):
         """The ids of the images, among those given, that hold every given class."""
         images, categories = id_list(imgIds), id_list(catIds)
         if not len(images) and not len(categories):
-            return list(self.imgs)
+            return self._image_ids()
         # The order is that of these very sets, and data loaders depend on it.
         holders = [set(self.catToImgs[category]) for category in categories]
         found = set(images) if len(images) else holders.pop(0)
@@ -166,7 +166,7 @@ class COCO(Dataset, Talkative):
         check_images(results, target._name, set(self.getImgIds()))
 
         content = {"info": copy.deepcopy(listings.get("info", {}))}
-        content["images"] = list(listings["images"])
+        content["images"] = images_for(results, self)
         if isinstance(results, list) and leading_shape(results) == "caption":
             captioned = {result["image_id"] for result in results}
             content["images"] = [image for image in content["images"] if image["id"] in captioned]

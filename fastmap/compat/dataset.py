@@ -1,14 +1,14 @@
 """What COCO and LVIS have in common: dicts that are built on first use, and their index.
 
-Images and classes are dicts from the start. Annotations stay in their source until a client reads
-one of the attributes that hold them. From then on the dicts are the truth.
+Classes are dicts from the start. Images and annotations stay in columns until a client reads one of
+the attributes that hold them. From then on the dicts are the truth.
 """
 
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from fastmap.compat import mask
 from fastmap.compat.basics import Record, Versioned, collector_paused, overrides
 from fastmap.compat.kept_files import keep_file, parsed
-from fastmap.compat.sources import AnnotationFile, Source
+from fastmap.compat.sources import AnnotationFile, ImageList, Source
 from fastmap.errors import InputError, shown
 from fastmap.kernels.annotation_dicts import gather, index_annotations
 from fastmap.threads import thread_count
@@ -36,27 +36,40 @@ def index_of(content: Record) -> Index:
 _BUILDING = threading.RLock()
 
 
-class Pending(Versioned):
-    """A data set without its annotations. Shallow copies share one, and so share their dicts."""
+def index_images(images: Any) -> tuple[dict[Any, Record], list[Record]]:
+    """The images by id, and those whose id a later image has too."""
+    by_id = {image["id"]: image for image in images}
+    suspects = images if len(by_id) < len(images) else ()
+    return by_id, [image for image in suspects if by_id[image["id"]] is not image]
 
-    def __init__(self, content: Record, source: Source) -> None:
+
+class Pending(Versioned):
+    """A data set without its long lists. Shallow copies share one, and so share their dicts."""
+
+    def __init__(self, content: Record, source: Source, images: ImageList | None) -> None:
         self.content = content
         self.source: Source | None = source  # None once the dicts are built.
+        self.images = images  # None once `content` has them.
         self.outline: Any = None
+        self._image_index: tuple[dict[Any, Record], list[Record]] | None = None
 
     def __setstate__(self, state: Record) -> None:
         super().__setstate__(state)
         if isinstance(self.source, AnnotationFile):
             _UNBUILT_FILES.add(self)
 
-    @cached_property
-    def images(self) -> dict[Any, Record]:
-        return {image["id"]: image for image in self.content.get("images", ())}
+    def image_index(self) -> tuple[dict[Any, Record], list[Record]]:
+        with _BUILDING, collector_paused():
+            if self.images is not None:
+                self.content["images"], self.images = self.images.dicts().copy(), None
+            if self._image_index is None:
+                self._image_index = index_images(self.content["images"])
+        return self._image_index
 
     def build(self) -> Index:
         with _BUILDING, collector_paused():
             if self.source is not None:
-                self.content["annotations"] = self.source.dicts(self.images)
+                self.content["annotations"] = self.source.dicts(self.image_index()[0])
                 self._index = index_of(self.content)
                 self.outline, self.source = self.source.outline, None
         return self._index
@@ -100,16 +113,34 @@ class Dataset(Versioned):
 
     _pending: Pending | None = None
     _name: str | None = None  # The file's path, for messages.
-    _shadowed_images: Iterable[Record] = ()  # Those whose id a later image has too.
     _outline: Any = None  # The stand-in for a mask that the first result was given.
     _has_derived_ignore = False  # Whether an evaluator has overwritten the `ignore` fields.
 
     @cached_property
     def imgs(self) -> dict[Any, Record]:
-        """Results are loaded batch by batch, and theirs is seldom read."""
         if self._pending is None:
             raise AttributeError(f"this {type(self).__name__} has no index yet")
-        return self._pending.images
+        return self._pending.image_index()[0]
+
+    @cached_property
+    def _shadowed_images(self) -> list[Record]:
+        return [] if self._pending is None else self._pending.image_index()[1]
+
+    def _unbuilt_images(self) -> ImageList | None:
+        images = self._pending and self._pending.images
+        return images if images and images.columns and "imgs" not in vars(self) else None
+
+    def _image_ids(self) -> list[Any]:
+        if (images := self._unbuilt_images()) and images.columns:
+            return list(dict.fromkeys(images.columns["id"].tolist()))
+        return list(self.imgs)
+
+    def _images_for_results(self) -> ImageList | list[Record]:
+        if "dataset" not in vars(self) and self._pending is not None:
+            if self._pending.images is not None:
+                return self._pending.images
+            return list(self._pending.content["images"])
+        return list(self.dataset["images"])
 
     def _load(self, path: Any, lazily: bool) -> bool:
         """Read ground truth, and return whether its dicts had to be built."""
@@ -122,8 +153,8 @@ class Dataset(Versioned):
             except InputError as error:  # Captions or panoptic segments, say, are still loaded.
                 fault = error
             else:
-                self._defer(content := source.rest(), source)
-                self._index_listings(content)
+                content, images = source.rest()
+                self._defer(content, source, images)
                 _UNBUILT_FILES.add(self._pending)  # type: ignore[arg-type]
                 return False
         try:
@@ -139,41 +170,36 @@ class Dataset(Versioned):
         self.dataset = content
         return True
 
-    def _defer(self, content: Record, source: Source) -> None:
-        for name in ("dataset", "imgs", *self._INDEX_NAMES):
+    def _defer(self, content: Record, source: Source, images: ImageList | None) -> None:
+        for name in ("dataset", "imgs", "_shadowed_images", *self._INDEX_NAMES):
             vars(self).pop(name, None)
-        self._pending = Pending(content, source)
-
-    def _index_listings(self, content: Record) -> None:
-        images = content.get("images", ())
-        try:
-            self.imgs = imgs = {image["id"]: image for image in images}
+        self._pending = Pending(content, source, images)
+        with self._naming_faults():
             self.cats = {category["id"]: category for category in content.get("categories", ())}
-        except (KeyError, TypeError) as error:
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (AttributeError, KeyError, TypeError) as error:
             raise InputError(
-                f"{self._name or 'dataset'}: images and categories must be lists of objects, "
-                f"each with an id ({type(error).__name__}: {error})"
+                f"{self._name or 'dataset'}: images, categories and annotations must be lists of "
+                f"objects, whose ids are numbers or strings ({type(error).__name__}: {error})"
             ) from None
-        has_repeats = len(imgs) < len(images)
-        self._shadowed_images = [i for i in images if imgs[i["id"]] is not i] if has_repeats else ()
 
     def _index(self) -> None:
         content = self.dataset
-        try:
+        with self._naming_faults():
             index = index_of(content)
-        except (AttributeError, TypeError) as error:
-            raise InputError(
-                f"{self._name or 'dataset'}: annotations must be a list of objects whose ids are "
-                f"numbers or strings ({error})"
-            ) from None
+            self.imgs, self._shadowed_images = index_images(content.get("images", ()))
+            self.cats = {category["id"]: category for category in content.get("categories", ())}
         for name, part in zip(self._INDEX_NAMES, index, strict=True):
             setattr(self, name, part)
-        self._index_listings(content)
         if self._pending is not None:
             self._outline, self._pending = self._pending.outline, None
 
     def _listings(self) -> Record:
-        """`dataset`, for what it holds besides annotations."""
+        """`dataset`, for what it holds besides images and annotations."""
         if self._pending is None or "dataset" in vars(self):
             return self.dataset
         return self._pending.content

@@ -95,6 +95,16 @@ def _listed_images(truth: Any, column: Ids) -> dict[str, Any]:
     return columns | {"id": column}
 
 
+def _unbuilt_images(truth: Any, grid: Grid) -> dict[str, Any] | None:
+    """The file's own columns, if they still stand and list just the grid's images."""
+    images = truth._unbuilt_images() if isinstance(truth, Dataset) else None
+    if images is None or images.columns is None:
+        return None
+    positions = grid.image_axis.positions(images.columns["id"])
+    counts = np.bincount(positions + 1, minlength=len(grid.image_axis) + 1)
+    return images.columns if counts[1:].all() and not counts[0] else None
+
+
 def covers_images(truth: Any, grid: Grid) -> bool:
     return len(grid.images) >= len(truth.imgs) and truth.imgs.keys() <= set(grid.images)
 
@@ -108,7 +118,8 @@ def read_tables(
     Only `strictly` are the records of other images and classes never looked at.
     """
     ids = grid.image_axis.ids.tolist()
-    is_whole = not strictly and covers_images(truth, grid)
+    images = _unbuilt_images(truth, grid)
+    is_whole = not strictly and (images is not None or covers_images(truth, grid))
     scope = (None if is_whole else ids, grid.categories if strictly else None)
     objects = _annotations(truth, object_schema(iou_type), iou_type, scope, threads)
     found = _annotations(results, result_schema(iou_type, own_areas=True), iou_type, scope, threads)
@@ -117,8 +128,6 @@ def read_tables(
     found = _within(found, grid.image_axis, threads)
     if found.labels is not None:
         found = replace(found, records=_without_negative_areas(found.records))
-    classes: Ids = as_ids({*truth.cats, *grid.category_axis.ids.tolist()}, "the list of classes")
-    tables = coco_tables.ground_truth(
-        objects.records, _listed_images(truth, grid.image_axis.ids), {"id": classes}
-    )
-    return tables, objects, found
+    classes = as_ids({*truth.cats, *grid.category_axis.ids.tolist()}, "the list of classes")
+    images = images or _listed_images(truth, grid.image_axis.ids)
+    return coco_tables.ground_truth(objects.records, images, {"id": classes}), objects, found

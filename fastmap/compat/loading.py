@@ -14,6 +14,7 @@ from fastmap.compat.dataset import Dataset
 from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.plain_results import PlainResults
 from fastmap.compat.results import ResultFile, ResultList, Results, distinct_ids, result_list
+from fastmap.compat.sources import ImageList
 from fastmap.errors import InputError
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Schema, result_schema
@@ -65,6 +66,16 @@ def check_images(results: Results | list[Record], name: str, known: set[Any]) ->
     place_inputs(truth, Records(name, ids, classes, locate=RecordNames("result")), 1, [])
 
 
+def images_for(results: Results | list[Record], truth: Any) -> Any:
+    """The ground truth's images, which stay unbuilt for results that do."""
+    if not isinstance(truth, Dataset):
+        return list(truth.dataset["images"])
+    images = truth._images_for_results()
+    if isinstance(images, ImageList) and not isinstance(results, Results):
+        return images.dicts().copy()
+    return images
+
+
 def attach(
     target: Dataset,
     content: Record,
@@ -74,8 +85,8 @@ def attach(
 ) -> None:
     """Make `target` the data set of the results, with the images and classes in `content`."""
     if isinstance(results, Results):
-        target._defer(content, results)
-        target.cats = {category["id"]: category for category in content["categories"]}
+        unbuilt = content["images"] if isinstance(content["images"], ImageList) else None
+        target._defer(content, results, unbuilt)
         results.with_crowd = with_crowd
         return
     images: Mapping[Any, Record] = {image["id"]: image for image in content["images"]}

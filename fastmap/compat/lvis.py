@@ -13,7 +13,7 @@ from fastmap.compat import mask as mask_utils
 from fastmap.compat.basics import Record, collector_paused, copied, hook, overrides
 from fastmap.compat.dataset import Dataset, Index, fetch, index_part
 from fastmap.compat.kept_files import keep_file, parsed
-from fastmap.compat.loading import attach, check_images, open_results
+from fastmap.compat.loading import attach, check_images, images_for, open_results
 from fastmap.compat.results import Results
 from fastmap.evaluation import checked_scores
 from fastmap.formats.coco_dicts import read_dicts
@@ -81,7 +81,7 @@ class LVIS(Dataset):
         return list(self.cats)
 
     def get_img_ids(self) -> list[Any]:
-        return list(self.imgs)
+        return self._image_ids()
 
     def _load_helper(self, records: dict[Any, Record], ids: Any) -> list[Record]:
         return list(records.values() if ids is None else map(records.__getitem__, ids))
@@ -144,7 +144,7 @@ class LVISResults(LVIS):
         is_plain = not overrides(self, "_create_index", "limit_dets_per_image")
         self._name, found = open_results(results, lazily=is_plain)
         listings = truth._listings() if isinstance(truth, Dataset) else truth.dataset
-        check_images(found, self._name, {image["id"] for image in listings["images"]})
+        check_images(found, self._name, set(truth.get_img_ids()))
         if max_dets >= 0 and isinstance(found, Results):
             scores = checked_scores(
                 records := found.scored(), thread_count()
@@ -153,8 +153,8 @@ class LVISResults(LVIS):
         elif max_dets >= 0:
             found = self.limit_dets_per_image(found, max_dets)
         content = {key: value for key, value in listings.items() if key != "annotations"}
-        images, categories = content["images"], copied(content.get("categories", ()))
-        content |= {"images": list(map(dict, images)), "categories": categories}
+        content["images"] = images_for(found, truth)
+        content["categories"] = copied(content.get("categories", ()))
         attach(self, content, found, self._create_index, with_crowd=False)
 
     @hook

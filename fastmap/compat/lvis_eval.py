@@ -4,6 +4,7 @@ import logging
 import os
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -122,9 +123,14 @@ class LVISEval(Evaluator):
     def _base_protocol(self) -> Protocol:
         return resolve(LVIS_RULES, self.params.iou_type, max_per_image=None)
 
-    def _note_labels(self) -> None:
+    @cached_property
+    def img_nel(self) -> dict[Any, list[Any]]:
+        """For each image, the classes that are not exhaustively drawn."""
         images, key = self.lvis_gt.imgs, "not_exhaustive_category_ids"
-        self.img_nel = {id_: images.get(id_, {}).get(key, []) for id_ in self.params.img_ids}
+        return {id_: images.get(id_, {}).get(key, []) for id_ in self.params.img_ids}
+
+    def _note_labels(self) -> None:
+        vars(self).pop("img_nel", None)
         self.freq_groups = self._prepare_freq_group()
 
     def _prepare_freq_group(self) -> list[list[int]]:

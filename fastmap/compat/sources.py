@@ -12,7 +12,7 @@ from fastmap.compat.basics import Record
 from fastmap.compat.kept_files import parsed
 from fastmap.errors import InputError
 from fastmap.formats import coco, coco_tables
-from fastmap.formats.coco_fields import object_schema
+from fastmap.formats.coco_fields import IMAGES, object_schema
 from fastmap.formats.coco_json import Document
 from fastmap.formats.sources import JsonBytes, Text
 from fastmap.tables import Array, Records
@@ -51,29 +51,47 @@ class Source:
         raise NotImplementedError
 
 
+class ImageList:
+    """The images in a ground-truth file. Its results share them, as they share the dicts."""
+
+    def __init__(self, text: JsonBytes, columns: dict[str, Any]) -> None:
+        self._text = text
+        self.columns: dict[str, Any] | None = columns  # None once there are dicts.
+
+    def dicts(self) -> list[Record]:
+        if self.columns is not None:
+            self._dicts, self.columns = parsed(self._text), None
+        return self._dicts
+
+
 class AnnotationFile(Source):
     """The annotations in a ground-truth file."""
 
     def __init__(self, file: JsonBytes, threads: int) -> None:
         schema = object_schema("bbox")
         document = Document(Text(file.name, file.data), threads)
-        lists = document.lists({"annotations": schema})
-        if not lists:
-            raise InputError(f"{file.name}: ground truth must be an object with annotations")
-        self._file, self._span = file, document.spans["annotations"]
+        lists = document.lists({"images": IMAGES, "annotations": schema})
+        if lists is None or len(lists) < 2:
+            raise InputError(
+                f"{file.name}: ground truth must be an object with images and annotations"
+            )
+        self._file, self._spans = file, [document.spans[key] for key in ("annotations", "images")]
+        self._image_columns = lists["images"]
         self._read = {"bbox": coco_tables.records(lists["annotations"], file.name, schema)}
 
     def __deepcopy__(self, _memo: Any) -> "AnnotationFile":
         return copy.copy(self)  # Nothing writes to the bytes or the columns.
 
     def __getstate__(self) -> Record:
-        return {**vars(self), "_read": {}}
+        return {**vars(self), "_read": {}, "_image_columns": None}
 
-    def rest(self) -> Record:
-        """The file's top-level object, with no annotations in its list."""
-        data = memoryview(self._file.data)
-        text = b"".join((data[: self._span.start], b"[]", data[self._span.stop :]))
-        return parsed(JsonBytes(self._file.name, text))
+    def rest(self) -> tuple[Record, ImageList]:
+        """The file's top-level object with its two long lists left empty, and its images."""
+        data, name = memoryview(self._file.data), self._file.name
+        first, second = sorted(self._spans, key=lambda span: span.start)
+        pieces = data[: first.start], data[first.stop : second.start], data[second.stop :]
+        images = ImageList(JsonBytes(name, bytes(data[self._spans[1]])), self._image_columns)
+        return parsed(JsonBytes(name, b"[]".join(pieces))), images
 
     def columns(self, iou_type: str, threads: int) -> Annotations:
         if iou_type not in self._read:
@@ -83,7 +101,7 @@ class AnnotationFile(Source):
 
     @property
     def _list(self) -> JsonBytes:
-        return JsonBytes(self._file.name, memoryview(self._file.data)[self._span])
+        return JsonBytes(self._file.name, memoryview(self._file.data)[self._spans[0]])
 
     def dicts(self, images: Mapping[Any, Record]) -> list[Record]:
         return parsed(self._list)
