@@ -1,11 +1,8 @@
 """Awkward inputs for every protocol and kind of shape, and helpers for the tests of analyses."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import fastmap
-from fastmap.result import Result
 from fastmap.sample import sample
 from tests.scenes import awkward_scene, with_poses
 
@@ -60,17 +57,23 @@ def evaluated(name, seed):
     return truth, results, fastmap.evaluate(truth, results, **options)
 
 
-def as_a_metric_gives(result):
-    """The result without its inputs, rows, matched objects and similarities."""
-    table = result.curves.uncapped
-    hits = replace(
-        table.hits,
-        objects=np.full_like(table.hits.objects, -1),
-        similarities=np.full(len(table.hits), np.nan),
+def from_the_metric(truth, results):
+    """The result of the training-loop metric, which keeps no inputs."""
+
+    def batch(records, **keys):
+        images = sorted(image["id"] for image in truth["images"])
+        own = ([r for r in records if r["image_id"] == image] for image in images)
+        keys |= {"boxes": "bbox", "labels": "category_id"}
+        return [
+            {name: np.array([r[key] for r in rows]) for name, key in keys.items()} for rows in own
+        ]
+
+    names = {category["id"]: category["name"] for category in truth["categories"]}
+    metric = fastmap.MeanAveragePrecision(box_format="xywh", class_names=names)
+    metric.update(
+        batch(results, scores="score"), batch(truth["annotations"], area="area", iscrowd="iscrowd")
     )
-    objects = replace(table.objects, rows=np.full_like(table.objects.rows, -1))
-    table = replace(table, rows=np.full_like(table.rows, -1), hits=hits, objects=objects)
-    return Result(table, replace(result.legend, image_ids=None), result.protocol, 1)
+    return metric.compute()
 
 
 def records(columns):

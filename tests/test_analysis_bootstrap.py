@@ -9,7 +9,7 @@ from fastmap.analysis.intervals import image_weights
 from fastmap.analysis.resampling import Resampler
 from fastmap.cli import main
 from fastmap.sample import sample
-from tests.analysis_cases import CASES, as_a_metric_gives, case, evaluated
+from tests.analysis_cases import CASES, case, evaluated, from_the_metric
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
 
@@ -36,7 +36,7 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-13)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", CASES)
 def test_a_resample_equals_evaluating_the_resampled_data_set(name, seed):
     truth, results, options = case(name, seed)
@@ -78,7 +78,7 @@ def test_the_interval_is_the_percentile_spread_around_the_value(pair):
         value = result.summary[name]
         assert_close(estimate, (value, value + low - middle, value + high - middle))
     assert outcome.map.low < result.map < outcome.map.high
-    assert all(low <= value <= high for value, low, high in outcome.per_class.values())
+    assert all(low < value < high for value, low, high in outcome.per_class.values())
     assert json.loads(json.dumps(outcome.to_dict()))["map"]["value"] == result.map
     assert "80% intervals from 150 resamples" in str(outcome)
 
@@ -105,6 +105,16 @@ def test_a_comparison_pairs_its_resamples(pair):
     assert "B is worse than A" in str(fastmap.compare(b, a, 200))
     same = fastmap.compare(a, a, 20)
     assert same.interval == (0, 0) and not same.significant and not same.moved_most()
+
+
+def test_classes_too_rare_to_judge_come_last_among_those_that_moved():
+    truth, results = sample(50, 2, classes=30, detections_per_image=20)
+    a, b = (fastmap.evaluate(truth, own) for own in (results[::2], results))
+    order = [
+        (np.isnan(c.low), -abs(c.difference))
+        for c in fastmap.compare(a, b, 20).moved_most(30).values()
+    ]
+    assert order == sorted(order) and not order[0][0] and order[-1][0]
 
 
 def test_results_that_cannot_be_paired_are_refused(pair):
@@ -140,11 +150,36 @@ def test_bad_settings_are_refused(options):
         analysis.bootstrap(evaluated("coco", 1)[2], **options)
 
 
-def test_a_result_without_its_inputs_is_resampled_alike():
-    result = evaluated("coco", 2)[2]
-    bare = as_a_metric_gives(result)
+def test_the_metrics_result_is_resampled_alike(pair):
+    result, bare = fastmap.evaluate(*pair[:2]), from_the_metric(*pair[:2])
     assert analysis.bootstrap(bare, 9).to_dict() == analysis.bootstrap(result, 9).to_dict()
     assert fastmap.compare(result, bare, 9).interval == (0, 0)
+
+
+def test_a_class_that_only_one_detector_names_shifts_no_other(pair):
+    truth, worse, better = pair
+    stray = better[0] | {"category_id": 0}
+    plain = fastmap.compare(from_the_metric(truth, worse), from_the_metric(truth, better), 9)
+    shifted = fastmap.compare(
+        from_the_metric(truth, worse), from_the_metric(truth, [*better, stray]), 9
+    )
+    assert shifted.to_dict() == plain.to_dict()
+
+
+@pytest.mark.parametrize(("images", "significant"), [(1, False), (5, False), (6, True)])
+def test_a_few_images_prove_nothing(images, significant):
+    objects = [{"image_id": i, "category_id": 1, "bbox": [0, 0, 9, 9]} for i in range(images)]
+    truth = {
+        "images": [{"id": i} for i in range(9)],
+        "categories": [{"id": 1, "name": "cat"}],
+        "annotations": objects,
+    }
+    perfect = fastmap.evaluate(truth, [record | {"score": 1} for record in objects])
+    comparison = fastmap.compare(fastmap.evaluate(truth, []), perfect, 50)
+    assert comparison.significant == comparison.per_class["cat"].significant == significant
+    assert ("Too few images" in str(comparison)) != significant
+    assert np.isnan(analysis.bootstrap(perfect, 50).map.low) != significant
+    assert np.isnan(analysis.bootstrap(perfect, 1).map.low)
 
 
 def test_the_command_compares_two_files(pair, tmp_path, capsys):

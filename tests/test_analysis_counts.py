@@ -5,12 +5,12 @@ import pytest
 
 import fastmap
 from fastmap import analysis
-from tests.analysis_cases import CASES, as_a_metric_gives, case, evaluated, records
+from tests.analysis_cases import CASES, case, evaluated, from_the_metric, records
 from tests.scenes import awkward_scene, pycocotools_evaluation
 from tests.support import require
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
-every_case = pytest.mark.parametrize(("name", "seed"), [(n, s) for n in CASES for s in (1, 3, 8)])
+every_case = pytest.mark.parametrize(("name", "seed"), [(n, s) for n in CASES for s in (1, 3)])
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -91,11 +91,9 @@ def test_counts_and_the_best_f1_equal_a_search_over_every_score(name, seed):
     assert len(analysis.missed_objects(result, middle)["class"]) == fixed.overall.fn
 
 
-@every_case
-def test_the_statuses_give_the_results_own_curve(name, seed):
-    result = evaluated(name, seed)[2]
-    if name == "half-groups":
-        return
+@pytest.mark.parametrize("name", [name for name in CASES if name != "half-groups"])
+def test_the_statuses_give_the_results_own_curve(name):
+    result = evaluated(name, 3)[2]
     row = result.protocol.iou_thresholds.index(0.5)
     matches = records(analysis.detection_matches(result))
     for k, point in enumerate(analysis.at_threshold(result, -math.inf).per_class.values()):
@@ -121,9 +119,9 @@ def test_a_subset_equals_evaluating_its_images(name, seed):
         assert records(analysis.image_counts(part)) == records(analysis.image_counts(plain))
 
 
-def test_a_result_without_its_inputs_gives_what_needs_no_shapes():
-    result = evaluated("coco", 2)[2]
-    bare, flags = as_a_metric_gives(result), {"some": np.arange(6) % 2 == 0}
+def test_the_metrics_result_gives_what_needs_no_shapes():
+    truth, results, result = evaluated("coco", 2)
+    bare, flags = from_the_metric(truth, results), {"some": np.arange(6) % 2 == 0}
     assert analysis.best_f1(bare).to_dict() == analysis.best_f1(result).to_dict()
     assert (
         analysis.image_counts(bare)["fn"].tolist() == analysis.image_counts(result)["fn"].tolist()

@@ -16,7 +16,7 @@ from fastmap import analysis
 from fastmap.analysis import report
 from fastmap.cli import main
 from fastmap.sample import sample
-from tests.analysis_cases import CASES, ODD_NAMES, as_a_metric_gives, evaluated, oddly_named
+from tests.analysis_cases import CASES, ODD_NAMES, evaluated, from_the_metric, oddly_named
 from tests.support import ROOT, require
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
@@ -122,8 +122,8 @@ def test_empty_inputs_can_be_analysed(empty, tmp_path):
     truth |= {key: [] for key in truth.keys() & {empty, "annotations" * (empty != "detections")}}
     result = fastmap.evaluate(truth, results if empty == "annotations" else [])
     assert "no detection finds an object" in analysis.report_html(result)
-    np.testing.assert_equal(analysis.bootstrap(result, 3).map, [result.map] * 3)
-    assert ("score the same" if empty == "detections" else "undefined") in str(
+    np.testing.assert_equal(analysis.bootstrap(result, 3).map, [result.map, math.nan, math.nan])
+    assert ("Too few" if empty == "detections" else "undefined") in str(
         fastmap.compare(result, result, 3)
     )
     analysis.write_csv(result, tmp_path / "figures.csv")
@@ -131,8 +131,8 @@ def test_empty_inputs_can_be_analysed(empty, tmp_path):
 
 
 @pytest.mark.usefixtures("quick_pictures")
-def test_the_report_says_what_a_metric_cannot_give(result):
-    page = analysis.report_html(as_a_metric_gives(result))
+def test_the_report_says_what_a_metric_cannot_give():
+    page = analysis.report_html(from_the_metric(*sample(5)))
     assert 'id="no-shapes"' in page and 'id="errors"' not in page and 'id="images"' in page
 
 
@@ -168,7 +168,9 @@ def test_the_command_writes_both_files(files, tmp_path, capsys, quick_pictures):
     table.write_text("an earlier run")
     assert main(["eval", *files, "--json", "--csv", str(table), "--report", str(page)]) == 0
     printed, (overall, *rows) = json.loads(capsys.readouterr().out), read_csv(table)
-    assert float(overall["AP"]) == printed["map"] and "dt.json against" in page.read_text("utf-8")
+    text = page.read_text("utf-8")
+    assert "dt.json against gt.json" in text and str(tmp_path) not in text
+    assert float(overall["AP"]) == printed["map"]
     assert [float(row["AP"]) for row in rows] == [
         row["AP"] for row in printed["per_class"].values()
     ]

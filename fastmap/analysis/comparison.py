@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmap.analysis.intervals import Settings, chosen_figures, class_aps, estimates, resample
+from fastmap.analysis.intervals import (
+    Settings,
+    chosen_figures,
+    class_aps,
+    enough_images,
+    estimates,
+    resample,
+)
 from fastmap.analysis.outcomes import check_result, image_count
 from fastmap.errors import InputError
 from fastmap.protocols import describe
@@ -62,14 +69,17 @@ class Comparison:
         return self.map.significant
 
     def moved_most(self, count: int = 10) -> dict[str, Change]:
-        """The classes whose AP changed most, in either direction."""
+        """The classes whose AP changed most, either way. Those too rare to judge come last."""
         moved = [item for item in self.per_class.items() if item[1].difference]
-        return dict(sorted(moved, key=lambda item: -abs(item[1].difference))[:count])
+        moved.sort(key=lambda item: (math.isnan(item[1].low), -abs(item[1].difference)))
+        return dict(moved[:count])
 
     def verdict(self) -> str:
         name, change = next(iter(self.summary.items()))
         if math.isnan(change.difference):
             return f"{name} is undefined, since there is no object to find."
+        if math.isnan(change.low):
+            return f"Too few images or resamples to judge: {name} {change.difference:+.4f}."
         finding = "The difference is within what the choice of images can explain"
         if change.significant:
             finding = "B is better than A" if change.difference > 0 else "B is worse than A"
@@ -147,11 +157,16 @@ def _check_paired(a: Result, b: Result) -> None:
 
 
 def _changes(
-    names: Iterable[str], a: Iterable[float], b: Iterable[float], samples: Array, confidence: float
+    names: Iterable[str],
+    a: Iterable[float],
+    b: Iterable[float],
+    samples: Array,
+    usable: Array,
+    confidence: float,
 ) -> dict[str, Change]:
     pairs = dict(zip(names, zip(a, b, strict=True), strict=True))
     differences = {name: second - first for name, (first, second) in pairs.items()}
-    spread = estimates(differences, samples, confidence, -1)
+    spread = estimates(differences, samples, usable, confidence, -1)
     return {name: Change(*pair, *spread[name]) for name, pair in pairs.items()}
 
 
@@ -176,8 +191,9 @@ def compare(
     _check_paired(a, b)
     settings, chosen = Settings(resamples, seed, confidence), chosen_figures(a, figures)
     (means_a, classes_a), (means_b, classes_b) = resample([a, b], chosen, settings)
+    usable, usable_classes = enough_images(a, chosen.values(), settings.confidence)
     values_a, values_b = ([result.summary[name] for name in chosen] for result in (a, b))
-    summary = _changes(chosen, values_a, values_b, means_b - means_a, settings.confidence)
+    summary = _changes(chosen, values_a, values_b, means_b - means_a, usable, settings.confidence)
 
     in_a, in_b = _scored_classes(a), _scored_classes(b)
     aps_a, aps_b = (np.array(list(class_aps(result).values())) for result in (a, b))
@@ -188,6 +204,7 @@ def compare(
         aps_a[in_a].tolist(),
         aps_b[in_b].tolist(),
         classes_b[:, in_b] - classes_a[:, in_a],
+        usable_classes[in_a],
         settings.confidence,
     )
     samples = dict(zip(chosen, (means_b - means_a).T, strict=True))

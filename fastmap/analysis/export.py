@@ -41,11 +41,17 @@ def check_not_an_input(path: FilePath, inputs: Iterable[FilePath]) -> None:
             raise InputError(f"{os.fspath(path)} {what}; choose another file to write")
 
 
+def input_paths(result: Result) -> list[str]:
+    """The files or folders of the detections and the ground truth, where they came from any."""
+    if (evaluation := result.evaluation) is None:
+        return []
+    sources = evaluation.detections.source, evaluation.ground_truth.objects.source
+    return [source for source in sources if os.path.exists(source)]
+
+
 def write_text(text: str, path: FilePath, result: Result | None) -> None:
     """Write text that is complete, so that a failure to make it leaves an old file as it was."""
-    if result is not None and (evaluation := result.evaluation) is not None:
-        sources = evaluation.ground_truth.objects.source, evaluation.detections.source
-        check_not_an_input(path, sources)
+    check_not_an_input(path, [] if result is None else input_paths(result))
     Path(path).write_bytes(text.encode())
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmap.analysis.outcomes import check_result, image_count
-from fastmap.analysis.resampling import Resampler
+from fastmap.analysis.outcomes import check_result, image_count, images_of
+from fastmap.analysis.resampling import Resampler, crowding_flags, frequency_flags
 from fastmap.arguments import check_output_size
 from fastmap.errors import InputError, shown
-from fastmap.figures import Figure
+from fastmap.figures import Figure, headline
 from fastmap.result import JSON_VERSION, Result, json_ready
 from fastmap.tables import Array
 from fastmap.text import Row, format_table
@@ -20,7 +20,7 @@ from fastmap.threads import even_ranges, run_tasks
 
 
 class Estimate(NamedTuple):
-    """A measured value and its confidence interval. NaN where undefined."""
+    """A measured value and its confidence interval, which is NaN if it rests on too few images."""
 
     value: float
     low: float
@@ -66,6 +66,33 @@ def chosen_figures(result: Result, names: Iterable[str] | None) -> dict[str, Fig
     return {name: result.figures[name] for name in (next(iter(result.figures)), *wanted)}
 
 
+def enough_images(
+    result: Result, figures: Iterable[Figure], confidence: float
+) -> tuple[Array, Array]:
+    """Flags for the figures and the classes whose objects lie in enough images for an interval.
+
+    Resamples of one image are all alike, which would claim certainty. Even n images that all favour
+    one detector do so by chance with probability 2 ** (1 - n), and that must be small enough.
+    """
+    table, counted = result.curves.table, result.curves.lanes.counted
+    objects, images = table.objects, images_of(table.objects.starts)
+    fewest, classes = 1 - math.log2(1 - confidence), max(table.category_count, 1)
+
+    def image_count_of(figure: Figure) -> int:
+        chosen = counted[figure.area][objects.bands]
+        if figure.frequency is not None:
+            chosen &= frequency_flags(result.legend, figure)[objects.categories]
+        if figure.crowd_index is not None:
+            chosen &= crowding_flags(result.legend, figure, len(table.starts) - 1)[images]
+        return int(np.count_nonzero(np.bincount(images[chosen])))
+
+    cells = images.astype(np.int64) * classes + objects.categories
+    cells = np.sort(cells[counted[headline(result.protocol).area][objects.bands]])
+    distinct = cells[np.diff(cells, prepend=-1) > 0]
+    by_class = np.bincount(distinct % classes, minlength=table.category_count)
+    return np.array(list(map(image_count_of, figures))) >= fewest, by_class >= fewest
+
+
 def resample(
     results: Sequence[Result], figures: dict[str, Figure], settings: Settings
 ) -> list[tuple[Array, Array]]:
@@ -91,14 +118,14 @@ def resample(
 
 
 def estimates(
-    values: dict[str, float], samples: Array, confidence: float, lowest: float
+    values: dict[str, float], samples: Array, usable: Array, confidence: float, lowest: float
 ) -> dict[str, Estimate]:
     """For each column, the percentile interval, moved so that its median is the measured value.
 
     Resamples hold fewer distinct images, and AP is higher on smaller sets. With rare classes the
     plain percentile interval thus lies above the value that it is meant to surround.
     """
-    measured, defined = np.array(list(values.values())), np.count_nonzero(~np.isnan(samples), 0)
+    measured, defined = np.array(list(values.values()), float), (~np.isnan(samples)).sum(axis=0)
     # Linear interpolation, as np.nanquantile does it column by column. NaN sorts last.
     shares = np.array([[1 - confidence], [1], [1 + confidence]]) / 2
     places, ordered = shares * np.maximum(defined - 1, 0), np.sort(samples, axis=0)
@@ -107,6 +134,7 @@ def estimates(
         for rounded in (np.floor, np.ceil)
     )
     low, middle, high = below + (above - below) * (places % 1)
+    measured[~usable | (defined < 2)] = np.nan
     ends = np.clip(np.stack([low, high]) - middle + measured, lowest, 1).tolist()
     return dict(zip(values, map(Estimate, values.values(), *ends), strict=True))
 
@@ -159,10 +187,11 @@ def bootstrap(
     check_result(result)
     settings, chosen = Settings(resamples, seed, confidence), chosen_figures(result, figures)
     [(means, by_class)] = resample([result], chosen, settings)
+    usable, usable_classes = enough_images(result, chosen.values(), settings.confidence)
     values = {name: result.summary[name] for name in chosen}
     return Bootstrap(
         settings,
-        estimates(values, means, settings.confidence, 0),
-        estimates(class_aps(result), by_class, settings.confidence, 0),
+        estimates(values, means, usable, settings.confidence, 0),
+        estimates(class_aps(result), by_class, usable_classes, settings.confidence, 0),
         dict(zip(chosen, means.T, strict=True)),
     )

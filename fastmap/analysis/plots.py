@@ -92,10 +92,10 @@ def plot_precision_recall(
         recall, best = curve.recall[shown_points], envelope(curve.precision)[shown_points]
         steps = np.append(0, recall), np.append(best[0], best)
         ax.fill_between(*steps, step="pre", color=PALE_BLUE, alpha=0.35, linewidth=0)
-        ax.step(*steps, where="pre", color=BLUE, linewidth=2.2, label="envelope", zorder=3)
+        ax.step(*steps, where="pre", color=PALE_BLUE, linewidth=4, label="envelope")
         marker = "." if len(recall) < 50 else ""
         raw = curve.precision[shown_points]
-        ax.plot(recall, raw, color=ORANGE, linewidth=1.2, marker=marker, label="raw")
+        ax.plot(recall, raw, color=BLUE, linewidth=1.1, marker=marker, label="raw")
         ax.legend(loc="lower left", frameon=False)
     ax.set(xlim=(0, 1.01), ylim=(0, 1.02), xlabel="recall", ylabel="precision")
     _title(ax, result, category, threshold_row(result, iou_threshold))
@@ -241,5 +241,7 @@ def plot_errors(errors: ErrorBreakdown, *, ax: "Axes | None" = None) -> "Axes":
     ax.bar_label(ax.barh(places, widths, color=colours), labels, padding=3, size=9)
     ax.set_yticks(places, [f"all {kind}" if kind in TOTALS else kind for kind in lost])
     ax.set(xlim=(0, max(widths.max(), 0.01) * 1.15), ylim=(places[-1] + 0.7, -0.7))
-    ax.set_xlabel(f"AP gained if put right, from {errors.ap:.3f} at {errors.iou_threshold:.4g}")
+    ax.set_xlabel(
+        f"AP gained if put right, from {errors.ap:.3f} at threshold {errors.iou_threshold:.4g}"
+    )
     return ax

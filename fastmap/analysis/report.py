@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import os
 import warnings
 from collections.abc import Callable
 from decimal import ROUND_FLOOR, Context
@@ -16,7 +17,7 @@ from fastmap import __version__
 from fastmap.analysis import plots
 from fastmap.analysis.breakdown import ERROR_KINDS, error_breakdown
 from fastmap.analysis.confusion import confusion_matrix
-from fastmap.analysis.export import FilePath, write_text
+from fastmap.analysis.export import FilePath, input_paths, write_text
 from fastmap.analysis.matches import image_counts
 from fastmap.analysis.thresholds import OperatingPoints, at_threshold, best_f1
 from fastmap.errors import printable
@@ -129,8 +130,7 @@ def report_html(
         version=__version__,
         result=result,
         protocol=describe(result.protocol),
-        sources=evaluation
-        and (evaluation.detections.source, evaluation.ground_truth.objects.source),
+        sources=[os.path.basename(os.path.abspath(path)) for path in input_paths(result)],
         similarity=plots.similarity_name(result),
         threshold_text=partial(threshold_text, result.protocol),
         at=f"{plots.similarity_name(result)} {threshold:.4g}",

@@ -17,7 +17,7 @@ from fastmap.grouping import group_rows
 from fastmap.kernels.matching import Kind
 from fastmap.kernels.repeats import sum_weights
 from fastmap.ordering import rank_table
-from fastmap.result import Result
+from fastmap.result import Legend, Result
 from fastmap.tables import Array
 
 _CELLS_PER_BATCH = 200_000  # Hits, images and per-class values.
@@ -69,6 +69,20 @@ class _Curve:
         return {"AR": recall, "AP": precision}
 
 
+def frequency_flags(legend: Legend, figure: Figure) -> Array:
+    """Flags for the classes of an LVIS figure."""
+    groups = legend.frequencies or [""] * len(legend.category_ids)
+    return np.array([group == figure.frequency for group in groups], bool)
+
+
+def crowding_flags(legend: Legend, figure: Figure, images: int) -> Array:
+    """Flags for the images of a CrowdPose figure."""
+    if legend.crowd_index is None or figure.crowd_index is None:
+        return np.zeros(images, bool)
+    low, high = figure.crowd_index
+    return (low <= legend.crowd_index) & (legend.crowd_index < high)
+
+
 def _mean_of_defined(values: Array) -> Array:
     defined = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
@@ -109,14 +123,12 @@ class Resampler:
 
     def _mean(self, figure: Figure, traced: Mapping[str, Array], weights: Array) -> Array:
         if figure.crowd_index is not None:
-            index, (low, high) = self.legend.crowd_index, figure.crowd_index
-            level = False if index is None else (low <= index) & (index < high)
+            level = crowding_flags(self.legend, figure, weights.shape[1])
             traced = self._curves[figure.area, figure.cap].trace(weights * level)
             return _mean_of_defined(self._by_class(figure, traced)).round(4)
         values = self._by_class(figure, traced)
         if figure.frequency is not None:
-            groups = np.array(self.legend.frequencies or [""] * values.shape[1], dtype=str)
-            values = values[:, groups == figure.frequency]
+            values = values[:, frequency_flags(self.legend, figure)]
         return _mean_of_defined(values)
 
     def evaluate(self, weights: Array) -> tuple[Array, Array]:
