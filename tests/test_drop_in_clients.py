@@ -1,13 +1,15 @@
 """What frameworks do to pycocotools. Each client must see and print the same with fastmap."""
 
 import copy
+import json
 import pickle
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from tests.drop_in_support import IOU_TYPES, Scene, assert_indistinguishable, finish
+from tests.drop_in_support import IOU_TYPES, Scene, assert_indistinguishable, finish, with_masks
+from tests.scenes import awkward_scene, with_poses
 
 # Random scenes can look like slips, which is no concern here.
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
@@ -332,5 +334,35 @@ def test_results_as_an_array(boxes):
         results, dicts = truth.loadRes(array), truth.loadNumpyAnnotations(array)
         array[:] = 0
         return finish(api.COCOeval(truth, results, "bbox")), results.anns, dicts
+
+    assert_indistinguishable(client)
+
+
+def test_either_side_may_be_a_data_set_or_results(scene, tmp_path):
+    scored = scene.truth
+    for number, record in enumerate(scored["annotations"]):
+        record |= {"score": number % 5 / 5, "area": 4000}
+    (tmp_path / "scored.json").write_text(json.dumps(scored))
+
+    def client(api):
+        truth, found = api.COCO(scene.truth_path), api.COCO(tmp_path / "scored.json")
+        seen = [finish(api.COCOeval(truth, found, scene.iou_type))]
+        if scene.iou_type != "keypoints":
+            labels = truth.loadRes(scene.results_path)
+            seen.append(finish(api.COCOeval(labels, truth.loadRes(scene.results), scene.iou_type)))
+        return seen
+
+    assert_indistinguishable(client)
+
+
+@pytest.mark.parametrize("given", ["results_path", "results"])
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+def test_results_with_masks_and_poses_take_their_areas_from_the_masks(tmp_path, iou_type, given):
+    truth, results = with_poses(*awkward_scene(3), seed=1)
+    scene = Scene(tmp_path, *with_masks(truth, results, seed=0), iou_type)
+
+    def client(api):
+        known = api.COCO(scene.truth_path)
+        return finish(api.COCOeval(known, known.loadRes(getattr(scene, given)), iou_type))
 
     assert_indistinguishable(client)

@@ -356,3 +356,14 @@ def test_the_quick_look_at_a_list_agrees_with_the_general_reader(scene, number):
     assert areas[0] == areas[1] == areas[2]
     with pytest.raises(InputError, match="result 93, image 777"):
         truth.loadRes([*scene.results, {**scene.results[0], "image_id": 777}])
+
+
+@pytest.mark.parametrize("kind", [COCOeval, Stepwise])
+def test_ids_that_are_arrays_of_one_number_are_found(scene, kind):
+    keys, truth, seen = ("image_id", "category_id"), COCO(scene.truth_path), []
+    wrapped = [row | {key: np.array(row[key]) for key in keys} for row in scene.results]
+    for rows in (scene.results, wrapped):
+        evaluator = kind(truth, truth.loadRes(rows), "bbox")
+        evaluator.params.imgIds = list(evaluator.cocoDt.imgToAnns)[1:]
+        seen.append(finish(evaluator))
+    assert_equal(*seen)

@@ -6,6 +6,7 @@ a client may have edited one range's entries and not another's.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -34,17 +35,17 @@ _COUNTED = 1  # The band of every area in that range.
 
 def outcomes_of_dicts(entries: list[Any], keys: Keys, thresholds: int) -> Outcomes:
     def joined(key: str, axis: int = 0) -> tuple[Array, Array]:
-        parts = [np.asarray(entry[key]) for entry in entries]
-        sizes = np.fromiter((part.shape[axis] for part in parts), np.int64, len(parts))
+        parts = list(map(itemgetter(key), entries))
+        sizes = [part.shape[1] for part in parts] if axis else list(map(len, parts))
         blank = np.empty((thresholds, 0) if axis else 0, bool)
-        return sizes, np.concatenate([blank, *parts], axis)
+        return np.array(sizes, np.int64), np.concatenate([blank, *parts], axis)
 
     try:
         sizes, scores = joined(keys.scores)
         match_sizes, matches = joined(keys.detection_matches, axis=1)
         ignored_sizes, ignored = joined(keys.ignored_detections, axis=1)
         object_sizes, skipped = joined(keys.ignored_objects)
-    except (IndexError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"each per-image result must be None or a dict of arrays, with a row for each of "
             f"{thresholds} IoU thresholds ({type(error).__name__}: {error})"
@@ -75,6 +76,7 @@ def _table_of_entries(entries: list[Any], grid: Grid, images: Array, keys: Keys)
     parts += [source.outcomes() for source in sources]
     pool = Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
     firsts = offsets(np.array([len(part.sizes) for part in parts]))
+    del parts
 
     class_count = grid.shape[0] * grid.shape[1]
     places = np.where(origins < 0, -1, firsts[origins] + numbers)

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastmap.axes import Axis
 from fastmap.compat.basics import Record, Versioned, collector_paused
 from fastmap.grouping import group_members
 from fastmap.kernels.lazy_dicts import spread
 from fastmap.lanes import Lanes, pack_lanes
 from fastmap.match_table import MatchTable
-from fastmap.tables import Array, offsets
+from fastmap.tables import Array, Ids, offsets
 
 if TYPE_CHECKING:
     from fastmap.compat.run import Run
@@ -100,7 +101,7 @@ class Cells(Versioned):
         order, object_order = self.orders(table)
         own = _cell_numbers(table.starts, table.categories)[order]
         theirs = _cell_numbers(objects.starts, objects.categories)[object_order]
-        self.numbers = np.union1d(own[np.diff(own, prepend=-1) > 0], theirs)
+        self.numbers = Axis(Ids(np.append(own[np.diff(own, prepend=-1) > 0], theirs))).ids.codes
         self.starts = np.append(np.searchsorted(own, self.numbers), len(own))
         self.object_starts = np.append(np.searchsorted(theirs, self.numbers), len(theirs))
 

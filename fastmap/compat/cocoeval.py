@@ -165,12 +165,16 @@ class COCOeval(Evaluator, Talkative):
         ]
 
     def _sides(self, image: Any, category: Any) -> tuple[list[Record], list[Record]]:
-        return self._cell(image, (category,) if self.params.useCats else self.params.catIds)
+        if not self.params.useCats:
+            return self._joined(image, self.params.catIds)
+        return self._gts.get((image, category), []), self._dts.get((image, category), [])
 
     @hook
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
         """The IoUs of the best detections with the objects, or [] if either side is empty."""
         (objects, found), p = self._sides(imgId, catId), self.params
+        if not objects or not found:
+            return []
         return overlaps(ranked(found, p.maxDets[-1]), objects, p.iouType, crowds=True)
 
     @hook

@@ -80,14 +80,14 @@ _UNBUILT_FILES: "weakref.WeakSet[Pending]" = weakref.WeakSet()
 
 def _build_before_fork() -> None:
     """Otherwise each worker of a data loader would build its own dicts, in every epoch."""
-    with _BUILDING:
-        while _UNBUILT_FILES:
-            with suppress(InputError):  # Whoever reads the dicts will see it.
-                _UNBUILT_FILES.pop().build()
+    _BUILDING.acquire()  # Held over the fork, so that the child inherits no half-built dicts.
+    while _UNBUILT_FILES:
+        with suppress(InputError):  # Whoever reads the dicts will see it.
+            _UNBUILT_FILES.pop().build()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_build_before_fork)
+    os.register_at_fork(before=_build_before_fork, after_in_parent=_BUILDING.release, after_in_child=_BUILDING.release)
 
 
 def index_part(part: str) -> Any:

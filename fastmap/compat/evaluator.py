@@ -103,11 +103,9 @@ class Evaluator(Versioned):
                     del claimed[image, category]
         return drawn, claimed
 
-    def _cell(self, image: Any, categories: Any) -> tuple[list[Record], list[Record]]:
+    def _joined(self, image: Any, categories: Any) -> tuple[list[Record], list[Record]]:
         """The objects and the detections of some classes in one image."""
         drawn, claimed = self._gts, self._dts
-        if len(categories) == 1:
-            return drawn.get((image, categories[0]), []), claimed.get((image, categories[0]), [])
         cells = [(image, category) for category in categories]
         objects = [record for cell in cells for record in drawn.get(cell, ())]
         return objects, [record for cell in cells for record in claimed.get(cell, ())]

@@ -10,10 +10,11 @@ from fastmap.axes import Axis, as_ids
 from fastmap.compat.basics import Record, overrides
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.grid import Grid
-from fastmap.compat.sources import Annotations
+from fastmap.compat.sources import AnnotationFile, Annotations
 from fastmap.formats import coco_tables
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import IMAGES, Schema, object_schema, result_schema
+from fastmap.kernels.annotation_dicts import id_in
 from fastmap.kernels.chunks import Form
 from fastmap.tables import GroundTruth, Ids, Records
 
@@ -31,7 +32,7 @@ def annotation_dicts(
             return found
         # A record without a class goes on, so that reading it raises an error.
         wanted = {*categories, None}
-        return [record for record in found if record.get("category_id") in wanted]
+        return [record for record in found if id_in(record, "category_id") in wanted]
     if images is not None and not len(images):
         return []
     if hasattr(dataset, "getAnnIds"):
@@ -51,8 +52,11 @@ def _annotations(
     dataset: Any, schema: Schema, iou_type: str, scope: tuple[Any, Any], threads: int
 ) -> Annotations:
     is_ours = isinstance(dataset, Dataset)
-    if is_ours and scope[1] is None and (source := dataset._source()):
+    source = dataset._source() if is_ours and scope[1] is None else None
+    if source is not None and schema.noun == source.noun:
         return source.columns(iou_type, threads)
+    if isinstance(source, AnnotationFile):
+        return source.as_results(iou_type, threads)
     found = annotation_dicts(dataset, *scope)
     if iou_type == "segm" and is_ours:
         dataset._refuse_outlines()

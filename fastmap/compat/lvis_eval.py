@@ -174,7 +174,7 @@ class LVISEval(Evaluator):
 
     @hook
     def _get_gt_dt(self, img_id: Any, cat_id: Any) -> tuple[list[Record], list[Record]]:
-        return self._cell(img_id, (cat_id,) if self.params.use_cats else self.params.cat_ids)
+        return self._joined(img_id, (cat_id,) if self.params.use_cats else self.params.cat_ids)
 
     @hook
     def compute_iou(self, img_id: Any, cat_id: Any) -> Any:

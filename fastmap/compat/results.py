@@ -38,6 +38,7 @@ def distinct_ids(ids: Ids) -> list[Any]:
 
 
 class Results(Source):
+    noun = "result"
     loaded: Records  # As they were when they were loaded.
     with_crowd = True  # Whether the dicts get an `iscrowd` field.
     kept: Array | None = None  # The rows that are left under a cap, in their new order.

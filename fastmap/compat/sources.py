@@ -40,7 +40,12 @@ class Annotations:
         return list(map(self.labels.values.__getitem__, places.tolist()))
 
 
+def _with_own_ids(records: Records) -> Annotations:
+    return Annotations(records, getattr(records.locate, "own_ids", None))
+
+
 class Source:
+    noun: str  # "annotation" or "result": what its columns are read as.
     outline: Any = None  # What `complete` returned, once there are dicts.
 
     def columns(self, iou_type: str, threads: int) -> Annotations:
@@ -66,6 +71,8 @@ class ImageList:
 
 class AnnotationFile(Source):
     """The annotations in a ground-truth file."""
+
+    noun = "annotation"
 
     def __init__(self, file: JsonBytes, threads: int) -> None:
         schema = object_schema("bbox")
@@ -96,8 +103,10 @@ class AnnotationFile(Source):
     def columns(self, iou_type: str, threads: int) -> Annotations:
         if iou_type not in self._read:
             self._read[iou_type] = coco.read_objects(self._list, iou_type, threads)
-        records = self._read[iou_type]
-        return Annotations(records, getattr(records.locate, "own_ids", None))
+        return _with_own_ids(self._read[iou_type])
+
+    def as_results(self, iou_type: str, threads: int) -> Annotations:
+        return _with_own_ids(coco.read_detections(self._list, iou_type, threads, own_areas=True))
 
     @property
     def _list(self) -> JsonBytes:

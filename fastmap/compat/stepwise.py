@@ -18,6 +18,7 @@ from fastmap.compat.inputs import annotation_dicts
 from fastmap.errors import InputError, shown
 from fastmap.formats import coco
 from fastmap.geometry.keypoints import pose_shapes
+from fastmap.kernels.annotation_dicts import id_in
 from fastmap.kernels.matching import Kind
 from fastmap.lanes import UNCOUNTED, Lanes
 from fastmap.match_table import Objects
@@ -34,7 +35,7 @@ _COUNTED = 1  # The band of every area in the one range of `_rules`.
 
 def area_of(record: Record) -> float:
     if (area := record.get("area")) is not None:
-        return max(area, 0)
+        return area if area > 0 else 0
     if isinstance(record.get("segmentation"), dict):
         return mask.area(record["segmentation"])
     return max(record["bbox"][2], 0) * max(record["bbox"][3], 0)
@@ -70,12 +71,14 @@ def flag_ignored(truth: Any, objects: list[Record], protocol: Protocol) -> None:
 def grouped(records: list[Record]) -> Groups:
     groups: Groups = defaultdict(list)
     for record in records:
-        groups[record["image_id"], record["category_id"]].append(record)
+        groups[id_in(record, "image_id"), id_in(record, "category_id")].append(record)
     return groups
 
 
 def ranked(detections: list[Record], cap: int | None) -> list[Record]:
     """By falling score. Python's sort keeps equal scores in order, even in reverse."""
+    if len(detections) < 2:
+        return detections[:cap]
     return sorted(detections, key=_SCORE, reverse=True)[:cap]
 
 
@@ -151,8 +154,12 @@ def match_cell(
     skipped = np.array([record["_ignore"] for record in objects], np.int64)
     ids, object_ids = [d.get("id") for d in detections], [o.get("id") for o in objects]
     matches, object_matches = np.zeros((count, len(ids))), np.zeros((count, len(objects)))
-    ignored = np.empty(matches.shape, bool)
-    ignored[:] = [not low <= area_of(d) <= high or d["category_id"] in excused for d in detections]
+    ignored = np.zeros(matches.shape, bool)
+    for place, record in enumerate(detections):
+        if not low <= area_of(record) <= high or (
+            excused and id_in(record, "category_id") in excused
+        ):
+            ignored[:, place] = True
     if detections and objects and len(ious):
         reusable = [crowds and bool(record.get("iscrowd")) for record in objects]
         if found := _matched(ious, (len(ids), len(objects)), skipped, reusable, thresholds):
@@ -160,7 +167,7 @@ def match_cell(
             matches[lanes, rows] = match_marks(object_ids)[columns]
             object_matches[lanes, columns] = match_marks(ids)[rows]
             ignored[lanes, rows] = skipped[columns]
-    if len(objects) > 1:
+    if len(objects) > 1 and any(record["_ignore"] for record in objects):
         order = skipped.argsort(kind="stable")
         object_ids = [object_ids[place] for place in order.tolist()]
         object_matches, skipped = object_matches[:, order], skipped[order]

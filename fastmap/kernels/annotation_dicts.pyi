@@ -6,6 +6,7 @@ from fastmap.tables import Array
 
 _Lists = defaultdict[Any, list[Any]]
 
+def id_in(record: Any, key: str) -> Any: ...
 def index_annotations(
     annotations: Iterable[Any], with_classes: bool
 ) -> tuple[dict[Any, Any], _Lists, _Lists]: ...

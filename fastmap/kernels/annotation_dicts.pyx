@@ -2,11 +2,23 @@
 
 from collections import defaultdict
 
+import numpy as np
+
 from fastmap.errors import InputError, shown
+
+cdef object numpy_scalar = np.generic
 
 
 cdef inline object optional(mapping, key):
     return (<dict>mapping).get(key) if type(mapping) is dict else mapping.get(key)
+
+
+cpdef object id_in(record, str key):
+    """An id to look things up by. A tensor hashes by identity, so it would never be found."""
+    value = optional(record, key)
+    if type(value) is int or type(value) is str or not hasattr(value, "item"):
+        return value
+    return value if isinstance(value, numpy_scalar) else value.item()
 
 
 def index_annotations(annotations, bint with_classes):
@@ -14,7 +26,7 @@ def index_annotations(annotations, bint with_classes):
     cdef dict by_id = {}, by_image = {}, by_class = {}
     cdef list members
     for record in annotations:
-        image, own_id = optional(record, "image_id"), optional(record, "id")
+        image, own_id = id_in(record, "image_id"), optional(record, "id")
         members = by_image.get(image)
         if members is None:
             members = by_image[image] = []
@@ -22,7 +34,7 @@ def index_annotations(annotations, bint with_classes):
         if own_id is not None:
             by_id[own_id] = record
         if with_classes:
-            category = optional(record, "category_id")
+            category = id_in(record, "category_id")
             members = by_class.get(category)
             if members is None:
                 members = by_class[category] = []
