@@ -1,5 +1,6 @@
 """Checks and measures the shapes of both inputs for one kind of evaluation."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,17 +37,20 @@ def _has_mask(records: Records) -> Array:
     )
 
 
+def _with_mask_areas(measurer: _Measurer, records: Records, images: Array) -> Records:
+    """The records that state no area take their mask's, if they have one."""
+    if records.masks is None:
+        return records
+    areas = stated_areas(records).copy()
+    if (from_masks := np.isnan(areas) & _has_mask(records) & (images >= 0)).any():
+        areas[from_masks] = measurer.chosen_masks(records, images, from_masks).areas
+    return replace(records, areas=areas)
+
+
 def _box_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
     objects, scope, threads = measurer.truth.objects, measurer.scope, measurer.threads
     object_boxes, box_areas = stated_boxes(objects, threads, None)
-    object_areas = stated_areas(objects)
-    if (
-        from_masks := np.isnan(object_areas) & _has_mask(objects) & (scope.object_images >= 0)
-    ).any():
-        object_areas = object_areas.copy()
-        object_areas[from_masks] = measurer.chosen_masks(
-            objects, scope.object_images, from_masks
-        ).areas
+    object_areas = stated_areas(_with_mask_areas(measurer, objects, scope.object_images))
 
     # A result without a box takes its mask's or its pose's.
     has_shape: Array | bool = detections.keypoints is not None
@@ -93,6 +97,10 @@ def measure_shapes(
     notes: list[str],
 ) -> Shapes:
     if protocol.iou_type == "keypoints":
-        return pose_shapes(truth.objects, detections, protocol, threads, notes)
+        measurer = _Measurer(truth, scope, threads)
+        objects = _with_mask_areas(measurer, truth.objects, scope.object_images)
+        if detections.boxes is None or np.isnan(detections.boxes[:1]).all():
+            detections = _with_mask_areas(measurer, detections, scope.detection_images)
+        return pose_shapes(objects, detections, protocol, threads, notes)
     measure_kind = _mask_shapes if protocol.iou_type == "segm" else _box_shapes
     return measure_kind(_Measurer(truth, scope, threads), detections, notes)
