@@ -87,7 +87,11 @@ def _build_before_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_build_before_fork, after_in_parent=_BUILDING.release, after_in_child=_BUILDING.release)
+    os.register_at_fork(
+        before=_build_before_fork,
+        after_in_parent=_BUILDING.release,
+        after_in_child=_BUILDING.release,
+    )
 
 
 def index_part(part: str) -> Any:
