@@ -120,7 +120,7 @@ def plot_f1(
         best = curve.f1.argmax()
         score, f1 = curve.scores[best], curve.f1[best]
         ax.plot(score, f1, "o", color=BLUE, label=f"best F1 {f1:.3f} at {score:.3g}")
-        ax.legend(loc="lower center", framealpha=0.8, edgecolor="none")
+        ax.legend(loc="best", framealpha=0.8, edgecolor="none")
     ax.set(ylim=(0, 1.02), xlabel="score threshold")
     _title(ax, result, category, threshold_row(result, iou_threshold))
     return ax

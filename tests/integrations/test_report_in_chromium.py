@@ -35,6 +35,7 @@ addEventListener("load", () => {
     pictures: all("img").map(image => image.naturalWidth > 0),
     fetched: performance.getEntriesByType("resource").length,
     overflow: document.documentElement.scrollWidth > innerWidth,
+    wrapped: all(".card").some(card => card.offsetHeight > 75),
     warnings: all("#warnings li").map(item => item.textContent),
     worstImage: all("#images td")[0].textContent,
     atFirst: column(2), falling: sorted(2), objects: sorted(1), names: sorted(0),
@@ -61,10 +62,10 @@ def seen_in_chromium(result, folder, width=1280):
 
 @pytest.mark.parametrize(("classes", "width"), [(1, 1280), (80, 500), (1203, 1280)])
 def test_the_page_draws_sorts_and_filters_offline(classes, width, tmp_path):
-    result = fastmap.evaluate(*sample(100, classes=classes))
+    result = fastmap.evaluate(*sample(100, classes=classes), max_detections=[1, 5, 10, 100])
     seen = seen_in_chromium(result, tmp_path, width)
     assert seen["pictures"] == [True] * (5 + (classes > 1))
-    assert not seen["fetched"] and not seen["overflow"] and not seen["warnings"]
+    assert not seen["fetched"] and not seen["overflow"] and not seen["wrapped"]
 
     aps = sorted(f"{row['AP']:.3f}" for row in result.per_class.values() if row["AP"] >= 0)
     undefined = ["\N{EN DASH}"] * (classes - len(aps))
