@@ -235,3 +235,19 @@ def test_the_same_repeat_is_kept_in_any_order():
     pairs.append((prediction | {"scores": prediction["scores"][::-1] / 2}, target))
     forwards, backwards = (feed(metric_for(truth), order, 2) for order in (pairs, pairs[::-1]))
     assert_identical(forwards.compute(), backwards.compute())
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc", "lvis-fixed"])
+def test_analyses_that_need_no_shapes_take_its_result(protocol):
+    truth, results = awkward_scene(8)
+    pairs = per_image(truth, results)
+    streamed = scattered(lambda: metric_for(truth, protocol), pairs, 2).compute()
+    expected = fastmap.evaluate(truth, in_id_order(results), protocol)
+    some = {"some": [target["image_id"] for _, target in pairs[:3]]}
+    for analyse in (
+        fastmap.analysis.best_f1,
+        fastmap.analysis.image_counts,
+        lambda result: fastmap.analysis.subsets(result, some)["some"],
+        lambda result: fastmap.compare(result, expected),
+    ):
+        assert str(analyse(streamed)) == str(analyse(expected))

@@ -127,6 +127,8 @@ def test_padding_rows_are_skipped(box_format, filler):
     plain = PREDICTION, TARGET | {"area": np.array([100.0, 1200.0])}
     expected = result_of(plain, box_format=box_format)
     assert_identical(result_of(list(map(padded, plain)), box_format=box_format), expected)
+    repeats = [(plain[0], each | {"image_id": 1}) for each in (plain[1], padded(plain[1]))]
+    assert_identical(result_of(*repeats, box_format=box_format), expected)
 
 
 def test_poses_may_be_flat_or_lack_visibility():

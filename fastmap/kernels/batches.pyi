@@ -5,6 +5,7 @@ from typing import Any
 from fastmap.tables import Array
 
 LOWEST_LABEL: int
+PADDING_LABEL: int
 
 class Form(IntEnum):
     LABEL = 0

@@ -19,7 +19,8 @@ cpdef enum Form:
 
 # Codes below this stand for labels that are not int64, such as strings.
 LOWEST_LABEL = -2**62
-cdef int64_t lowest_label = LOWEST_LABEL
+PADDING_LABEL = -1
+cdef int64_t lowest_label = LOWEST_LABEL, padding_label = PADDING_LABEL
 
 ctypedef fused source_t:
     float
@@ -91,14 +92,25 @@ cdef bint settle(double* numbers, Py_ssize_t count, Form form, bint any_size) no
     return not (overflow >> 63 or signs)
 
 
-cdef uint64_t digest(const void* cells, Py_ssize_t count) noexcept:
-    """A sum, so that the order of rows plays no part. Saved states hold these: never change it."""
+cdef inline uint64_t mixed_sum(const void* cells, Py_ssize_t count) noexcept:
     cdef uint64_t bits, total = 0
     cdef Py_ssize_t i
     for i in range(count):
         memcpy(&bits, <const char*>cells + 8 * i, 8)
         bits ^= bits >> 32
         total += <uint64_t><uint32_t>bits * (<uint32_t>bits ^ 0x9E3779B9U)
+    return total
+
+
+cdef uint64_t digest(
+    const double* cells, const int64_t* labels, Py_ssize_t rows, Py_ssize_t width
+) noexcept:
+    """Neither row order nor padding plays a part. Saved states hold these, so never change it."""
+    cdef uint64_t total = mixed_sum(cells, rows * width)
+    cdef Py_ssize_t row
+    for row in range(rows):
+        if labels[row] == padding_label:
+            total -= mixed_sum(cells + row * width, width)
     return total
 
 
@@ -186,6 +198,8 @@ cdef class Collector:
         cdef offset_t* starts = &self.start_cells[self.images]
         cdef Py_ssize_t image, i, count, width = column.width
         cdef uint64_t total
+        cdef Column first_column = self.columns[0]
+        cdef const int64_t* labels
         cdef double* out
         cdef View view
         memset(&view, 0, sizeof(view))
@@ -218,6 +232,7 @@ cdef class Collector:
                     if column.form != LABEL and column.form != FLAG:
                         self.plain &= settle(out, count, column.form, self.any_size)
                     if column.digested:
-                        total = digest(out, count)
+                        labels = <const int64_t*>&first_column.cells[starts[image], 0]
+                        total = digest(out, labels, view.shape[0], width)
             self.digests[self.images + image, index] = total
         return True

@@ -12,7 +12,7 @@ from fastmap.axes import as_id, as_ids
 from fastmap.errors import InputError, shown
 from fastmap.geometry.extents import first_row
 from fastmap.geometry.masks import concatenate_masks
-from fastmap.kernels.batches import Collector, Column, Form
+from fastmap.kernels.batches import PADDING_LABEL, Collector, Column, Form
 from fastmap.metric.arrays import Vocabulary, as_dicts, tidy
 from fastmap.metric.extras import Batch, read_image_labels, read_masks, read_singles
 from fastmap.metric.settings import Settings
@@ -22,7 +22,6 @@ from fastmap.tables import Array, Categories, GroundTruth, Id, Ids, Images, Labe
 RECORDS_AT_ONCE = {"bbox": 50_000, "segm": 8_000, "keypoints": 8_000}
 # Batches below this cannot add up to the engine's limit on pairs before they are matched.
 _FEW_PAIRS = 2**24
-_PADDING = -1
 _LABEL_KEYS = ("pos_category_ids", "neg_category_ids", "not_exhaustive_category_ids")
 
 
@@ -181,8 +180,8 @@ class Pending:
             keypoint_counts=numbers("num_keypoints"),
             locate=locate,
         )
-        if boxes is not None and labels.min(initial=0) <= _PADDING:
-            padding = (labels == _PADDING) & (boxes[:, 2] <= 0) & (boxes[:, 3] <= 0)
+        if boxes is not None and labels.min(initial=0) <= PADDING_LABEL:
+            padding = (labels == PADDING_LABEL) & (boxes[:, 2] <= 0) & (boxes[:, 3] <= 0)
             records = records.take(np.flatnonzero(~padding))
         return records
 

@@ -214,8 +214,8 @@ class MeanAveragePrecision:
             warn(note)
         return result
 
-    def _image_order(self) -> tuple[Array, list[str]]:
-        """The images that count: each id once and in order, then those without one."""
+    def _image_order(self) -> tuple[Array, Ids | None, list[str]]:
+        """The images that count (each id once and in order, then those without), and their ids."""
         ids = [id_ for part in self._parts for id_ in part.ids]
         named = np.flatnonzero([id_ is not None for id_ in ids])
         given = as_ids([id_ for id_ in ids if id_ is not None], "image_id")
@@ -233,8 +233,12 @@ class MeanAveragePrecision:
                 f"{changed:,} images came again with other predictions, and each id counts once. "
                 "Call reset() between epochs."
             )
-        unnamed = np.delete(np.arange(len(ids)), named)
-        return np.concatenate([named[order[is_first]], unnamed]), notes
+        chosen, unnamed = order[is_first], np.delete(np.arange(len(ids)), named)
+        return (
+            np.append(named[chosen], unnamed),
+            None if len(unnamed) else given.take(chosen),
+            notes,
+        )
 
     def _result(self) -> Result:
         self._settle()
@@ -249,15 +253,18 @@ class MeanAveragePrecision:
             *settings.hierarchy_classes,
         }
         classes = class_axis(labels if settings.category_ids is None else {*settings.category_ids})
-        images, notes = self._image_order()
+        images, image_ids, notes = self._image_order()
         crowd_index = np.concatenate([part.crowd_index for part in parts])[images]
         if protocol.class_agnostic:
-            classes, legend = Axis(_JOINED_CLASSES), Legend([-1], ["all"], None, crowd_index)
+            classes = Axis(_JOINED_CLASSES)
+            legend = Legend([-1], ["all"], None, crowd_index, image_ids)
         else:
             ids = classes.ids.tolist()
             names = [settings.class_names.get(label, str(label)) for label in ids]
             frequencies = [settings.class_frequencies.get(label, "") for label in ids]
-            legend = Legend(ids, names, frequencies if any(frequencies) else None, crowd_index)
+            legend = Legend(
+                ids, names, frequencies if any(frequencies) else None, crowd_index, image_ids
+            )
         table = join(parts, images, classes, protocol)
         notes += slips(signs, settings)
         return Result(table, legend, protocol, thread_count(settings.threads), notes)
