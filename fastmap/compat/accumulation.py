@@ -24,12 +24,13 @@ from fastmap.lanes import UNCOUNTED, pack_lanes
 from fastmap.match_table import Hits, MatchTable, Objects
 from fastmap.protocols import COCO
 from fastmap.tables import MOST_RECORDS, Array, offsets
-from fastmap.threads import run_tasks, thread_count
+from fastmap.threads import even_ranges, run_tasks, thread_count
 
 Arrays = tuple[Array, Array, Array]
 
 _EVERY_AREA = ((0.0, float("inf")),)
 _WORTH_A_THREAD = 100_000  # Detections.
+_DICTS_AT_ONCE = 4096  # Their float arrays of matches are ten times the size of the outcomes.
 _COUNTED = 1  # The band of every area in that range.
 
 
@@ -72,10 +73,13 @@ def _table_of_entries(entries: list[Any], grid: Grid, images: Array, keys: Keys)
     sources, in_use, origins, numbers = trace_back(entries)
     if any(source.thresholds != len(grid.thresholds) for source in sources):
         raise InputError("the per-image results were made with other IoU thresholds")
-    parts = [outcomes_of_dicts(in_use, keys, len(grid.thresholds))]
+    pieces = (in_use[slice(*span)] for span in even_ranges(len(in_use), _DICTS_AT_ONCE))
+    parts = [outcomes_of_dicts(piece, keys, len(grid.thresholds)) for piece in pieces]
+    first_source = len(parts)
     parts += [source.outcomes() for source in sources]
     pool = Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
     firsts = offsets(np.array([len(part.sizes) for part in parts]))
+    firsts = np.append(0, firsts[first_source:])
     del parts
 
     class_count = grid.shape[0] * grid.shape[1]
