@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -133,7 +134,15 @@ def test_progress_shows_only_on_a_terminal(capsys, monkeypatch):
 def test_ctrl_c_ends_a_long_read_without_a_traceback(files, tmp_path):
     os.mkfifo(pipe := tmp_path / "results.json")
     child = subprocess.Popen([*COMMAND, "eval", files[0], pipe], stderr=subprocess.PIPE)
-    with open(pipe, "w"):  # Opens once the child is reading.
+    with ExitStack() as stack:
+        stack.enter_context(child)
+        stack.callback(child.kill)
+        deadline = time.monotonic() + 60
+        while child.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError):  # Until the child is reading.
+                stack.callback(os.close, os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))
+                break
+            time.sleep(0.02)
         time.sleep(0.05)
         child.send_signal(signal.SIGINT)
         assert child.communicate(timeout=20)[1] == b""
