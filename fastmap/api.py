@@ -9,7 +9,7 @@ from fastmap.errors import InputError, shown, warn
 from fastmap.evaluation import match_inputs
 from fastmap.formats.loading import InputOptions, load
 from fastmap.geometry.extents import first_row
-from fastmap.protocols import resolve
+from fastmap.protocols import resolve, without_sizes
 from fastmap.result import Legend, Result
 from fastmap.rules import Protocol
 from fastmap.tables import GroundTruth, Id, Ids, Records
@@ -55,6 +55,8 @@ def evaluate_tables(
 ) -> Result:
     images = chosen_ids(image_ids, "image_ids", truth.images.ids, truth.images.names)
     classes = chosen_ids(category_ids, "category_ids", truth.categories.ids, truth.categories.names)
+    if truth.in_fractions:
+        protocol = without_sizes(protocol)
     evaluation = match_inputs(truth, detections, protocol, threads, images, classes)
     for note in evaluation.notes:
         warn(note)

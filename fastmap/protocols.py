@@ -1,5 +1,6 @@
 """The named protocols."""
 
+import math
 import sys
 from types import MappingProxyType
 from typing import Any
@@ -14,6 +15,7 @@ CROWDPOSE_SIGMAS = tuple(sigma / 10 for sigma in (*_BODY, 0.79, 0.79))
 
 _ALL, _SMALL = ("all", 0, 1e10), ("small", 0, 32**2)
 _MEDIUM, _LARGE = ("medium", 32**2, 96**2), ("large", 96**2, 1e10)
+_NO_SIZES = (_ALL, *((name, math.inf, math.inf) for name, _, _ in (_SMALL, _MEDIUM, _LARGE)))
 
 COCO = Protocol(
     "coco",
@@ -129,9 +131,17 @@ def _with_pose_defaults(protocol: Protocol) -> Protocol:
     return protocol.replace(**rules)
 
 
+def without_sizes(protocol: Protocol) -> Protocol:
+    """COCO's size ranges count pixels. For boxes in fractions they hold nothing, and give NaN."""
+    is_usual = protocol.area_ranges == COCO.area_ranges
+    return protocol.replace(area_ranges=_NO_SIZES) if is_usual else protocol
+
+
 def describe(protocol: Protocol) -> str:
     """The name and kind of shape, with the rules that differ from the built-in of that name."""
     usual = resolve(protocol.name, protocol.iou_type) if protocol.name in PROTOCOLS else protocol
+    if protocol.area_ranges == _NO_SIZES:
+        usual = without_sizes(usual)
     changed = [rule for rule in sorted(RULES) if getattr(protocol, rule) != getattr(usual, rule)]
     title = f"{printable(str(protocol.name))} protocol, {protocol.iou_type}"
     return f"{title} (changed: {', '.join(changed)})" if changed else title

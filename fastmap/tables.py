@@ -111,7 +111,10 @@ class Records:
 
     def place(self, row: int) -> str:
         record = self.locate(row) if self.locate else f"record {row}"
-        return f"{self.source}: {record}, image {shown(self.image_ids.at(row))}"
+        start = (
+            "" if record.startswith((f"{self.source}/", f"{self.source},")) else self.source + ": "
+        )
+        return f"{start}{record}, image {shown(self.image_ids.at(row))}"
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.place(int(row))}: {problem}")
@@ -157,6 +160,7 @@ class GroundTruth:
     present: Labels | None = None  # Verified as present: Open Images' positive labels.
     absent: Labels | None = None  # Verified as absent: LVIS's `neg_category_ids`.
     not_exhaustive: Labels | None = None  # LVIS's `not_exhaustive_category_ids`.
+    in_fractions: bool = False  # All boxes are fractions of images whose sizes are unknown.
 
 
 def offsets(counts: Array) -> Array:

@@ -54,7 +54,8 @@ def in_one_unit(
         sizes[rows] = read_sizes([image_files[row] for row in rows])
     if (missing := unknown()).any():
         if objects_normalised and found_normalised and not image_files:
-            return replace(truth, images=replace(images, sizes=np.ones_like(sizes))), detections
+            images = replace(images, sizes=np.ones_like(sizes))
+            return replace(truth, images=images, in_fractions=True), detections
         source = (truth.objects if objects_normalised else detections).source
         matters = missing & has_detections if (needed & ~missing).any() else missing
         name = shown(images.ids.at(int((matters if matters.any() else missing).argmax())))
