@@ -210,3 +210,64 @@ def test_box_format_covers_columns_but_not_a_coco_document():
         assert tables.objects.boxes.tolist() == found.boxes.tolist() == [BOX]
     tables, _ = read(columns, scored, box_format="xyxy", ground_truth_box_format="xywh")
     assert tables.objects.boxes.tolist() == [[10, 10, 30, 50]]
+
+
+def test_a_voc_tree_is_never_scored_across_its_splits(tmp_path):
+    files = {f"VOC/Annotations/{name}.xml": voc(CAT) for name in "abcd"}
+    files |= {"VOC/ImageSets/Main/val.txt": "a\nb\n", "VOC/ImageSets/Main/trainval.txt": "a\nb\nc"}
+    write(tmp_path, files | {"dt/comp4_det_val_cat.txt": "a 0.9 10 10 30 50\n"})
+    assert fastmap.evaluate(tmp_path / "VOC", tmp_path / "dt", "voc").map == 0.5
+    with pytest.raises(InputError, match=r"image_list to .*Main.val\.txt"):
+        read(tmp_path / "VOC/Annotations", [result("a", "cat")])
+    assert len(read(tmp_path / "VOC", [result("a", "cat"), result("d", "cat")])[0].objects) == 4
+
+
+def test_an_image_may_be_called_like_a_split(tmp_path):
+    files = {"test.txt": "0 .5 .5 .2 .2\n", "train.txt": "2024 set/a.jpg\n", "val.txt": "007\n"}
+    write(tmp_path, files | {"_darknet.labels": "cat\n"})
+    assert rows(read(tmp_path)[0]) == [("test", "cat", [0.4, 0.4, 0.2, 0.2])]
+
+
+def test_yolo_files_are_not_taken_for_text(tmp_path):
+    write(tmp_path, {"dt/a.txt": "0 0.5 0.3 0.2 0.4 0.9\n", "gt/a.txt": "0 0.8 0.5 0.4 0.4\n"})
+    options = {"box_format": "cxcywh", "class_names": ["cat"]}
+    with pytest.raises(InputError, match="detection_format to yolo or text"):
+        read(coco("a.jpg"), tmp_path / "dt", **options)
+    assert read(coco("a.jpg"), tmp_path / "dt", detection_format="text", **options)[1].scores == 0.5
+    with pytest.raises(InputError, match="ground_truth_format to yolo or text"):
+        read(tmp_path / "gt", box_format="xywh")
+
+
+def test_one_box_format_does_not_cover_text_and_a_coco_file(tmp_path):
+    write(tmp_path, {"gt/a.txt": "cat 10 10 30 50", "dt.json": json.dumps([result("a", "cat")])})
+    inputs = tmp_path / "gt", tmp_path / "dt.json"
+    with pytest.raises(InputError, match="ground_truth_box_format"):
+        read(*inputs, box_format="xyxy")
+    assert fastmap.evaluate(*inputs, "voc", ground_truth_box_format="xyxy").map == 1
+
+
+def test_a_heading_with_the_name_of_a_class_takes_no_detections(tmp_path):
+    truth = coco("a.jpg")
+    truth["categories"].insert(0, {"id": 0, "name": "cat"})
+    write(tmp_path, {"labels/a.txt": "0 0.5 0.3 0.5 0.4 0.9\n"})
+    assert read(truth, tmp_path, class_names=["cat"])[1].category_ids.tolist() == [5]
+
+
+def test_a_table_may_name_its_class_numbers(tmp_path):
+    write(tmp_path, {"dt.csv": "xmin,ymin,xmax,ymax,conf,class,name,image\n10,10,30,50,1,6,cat,a"})
+    assert rows(*read(coco("a.jpg"), tmp_path)) == [("1", "cat", BOX)]
+
+
+def test_fractions_have_no_figures_by_size(tmp_path):
+    write(tmp_path, {"labels/a.txt": "0 .5 .5 .5 .5", "run/labels/a.txt": "0 .5 .5 .5 .5 .9"})
+    inputs = tmp_path / "labels", tmp_path / "run"
+    scored = fastmap.evaluate(*inputs)
+    undefined = {name for name, value in scored.to_dict()["summary"].items() if value is None}
+    assert undefined == {"APs", "APm", "APl", "ARs", "ARm", "ARl"}
+    assert scored.map == pytest.approx(1) and "changed" not in scored.table()
+    own = fastmap.evaluate(*inputs, area_ranges=[("all", 0, 1), ("small", 0, 0.3)])
+    assert own.summary["APs"] == pytest.approx(1)
+    truth, box = coco("a.jpg"), {"bbox": [0.25, 0.25, 0.5, 0.5]}
+    truth["images"][0] |= {"width": 1, "height": 1}
+    truth["annotations"][0] |= box
+    assert fastmap.evaluate(truth, [result(1, 5) | box]).summary["APs"] == pytest.approx(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fastmap.axes import as_ids
 from fastmap.errors import shown, warn
 from fastmap.formats.contents import ClassNames, Contents
 from fastmap.formats.spelling import class_key, loosely, tidy
-from fastmap.tables import Categories, Id, Ids, Records
+from fastmap.tables import Categories, GroundTruth, Id, Ids, Records
 
 
 def keys_of(contents: Contents) -> list[Id]:
@@ -68,6 +69,17 @@ def categories_of(keys: Sequence[Id], names: ClassNames | None) -> Categories:
 def is_unnamed(categories: Categories) -> bool:
     ids = categories.ids.tolist()
     return _is_numbered(ids) and list(map(str, ids)) == list(categories.names)
+
+
+def joinable(truth: GroundTruth) -> Categories:
+    """Roboflow lists a heading, without objects, that may have the name of a real class."""
+    listed = truth.categories
+    if len(set(listed.names)) == len(listed.names) or listed.ids.values is not None:
+        return listed
+    is_drawn = np.isin(listed.ids.codes, truth.objects.category_ids.codes)
+    drawn_names = set(compress(listed.names, is_drawn))
+    kept = is_drawn | [name not in drawn_names for name in listed.names]
+    return Categories(listed.ids.take(kept), list(compress(listed.names, kept)))
 
 
 def _by_name(records: Records, names: Sequence[str], categories: Categories) -> list[Id | None]:

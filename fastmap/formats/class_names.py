@@ -13,7 +13,9 @@ from fastmap.formats.contents import ClassNames, optional_module
 from fastmap.formats.folders import read_list, read_text
 from fastmap.formats.spelling import class_key, tidy
 
-NAME_FILES = frozenset(["data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.txt"])
+NAME_FILES = frozenset(
+    ["data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.txt", "_darknet.labels"]
+)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -30,13 +30,16 @@ class Request:
     has_keypoints: bool = False
     names_given: bool = False  # With these two, a reader does not look around for its own.
     images_given: bool = False
+    format_given: bool = False  # By an option, and not told from the path.
 
     def xywh(self, boxes: Array, source: str) -> Array:
         """Convert boxes from a file that does not say what its four numbers are."""
         if self.box_format is None and len(boxes):
+            option = "box_format" if self.scored else "ground_truth_box_format"
             raise InputError(
-                f"{source} does not say what its four box numbers are; "
-                f"set box_format to one of {', '.join(BOX_FORMATS)}"
+                f"{source} does not say what its four box numbers are; set {option} to one of "
+                + ", ".join(BOX_FORMATS)
+                + ("" if self.scored else ". Beside a COCO results file, box_format is that file's")
             )
         return to_xywh(boxes, self.box_format or "xywh")
 

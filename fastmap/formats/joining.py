@@ -11,8 +11,8 @@ import numpy as np
 
 from fastmap.axes import Axis
 from fastmap.errors import InputError, shown, warn
-from fastmap.formats import truth_tables
-from fastmap.formats.class_join import counted_from_zero, find_classes, is_unnamed
+from fastmap.formats import truth_tables, voc
+from fastmap.formats.class_join import counted_from_zero, find_classes, is_unnamed, joinable
 from fastmap.formats.class_names import read_class_names
 from fastmap.formats.coco_results import contents_of, texts
 from fastmap.formats.contents import ClassNames, Contents, Request, looks_normalised
@@ -60,6 +60,7 @@ def read_truth(given: Input, options: InputOptions, threads: int) -> Truth:
             has_keypoints=names is not None and names.has_keypoints,
             names_given=names is not None,
             images_given=bool(files),
+            format_given=options.ground_truth_format is not None,
         )
         contents = read_contents(given, request)
         names, files = names or contents.class_names, files or contents.image_files
@@ -145,7 +146,7 @@ def _join_coco(truth: GroundTruth, results: Any, options: InputOptions, by_stem:
         if any(listed.get(name, id_) != id_ for id_, name in own.names.items()):
             names = own
     if names is not None:
-        class_ids = find_classes(found, names, options.first_class_id, truth.categories, True)
+        class_ids = find_classes(found, names, options.first_class_id, joinable(truth), True)
         records = replace(records, category_ids=class_ids)
     return records
 
@@ -153,7 +154,7 @@ def _join_coco(truth: GroundTruth, results: Any, options: InputOptions, by_stem:
 def _join_others(
     truth: Truth, truth_format: str, given: Input, options: InputOptions, threads: int
 ) -> tuple[GroundTruth, Records]:
-    tables, categories = truth.tables, truth.tables.categories
+    tables, categories = truth.tables, joinable(truth.tables)
     names = read_class_names(options.detection_class_names, "detection_class_names")
     if names is None and options.class_names is not None:
         names = truth.class_names
@@ -170,6 +171,7 @@ def _join_others(
             known_classes=categories.names,
             has_keypoints=any(each and each.has_keypoints for each in (names, truth.class_names)),
             names_given=names is not None,
+            format_given=options.detection_format is not None,
         )
         found = read_contents(given, request)
     if found.class_names and options.detection_class_names is None:
@@ -202,4 +204,7 @@ def join(
         tables, found = truth.tables, _join_coco(truth.tables, detections.source, options, by_stem)
     else:
         tables, found = _join_others(truth, ground_truth.format, detections, options, threads)
+    if rows is None and ground_truth.format == "voc":
+        results = detections.source if detections.format == "voc" else None
+        rows = voc.split_rows(ground_truth.source, results, found.image_ids)
     return (tables, found) if rows is None else _only_images(tables, found, rows)

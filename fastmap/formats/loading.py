@@ -43,6 +43,9 @@ def load(
         is_plain = truth_format == found_format == "coco" and not _needs_joining(options)
         if is_plain and _share_ids(truth, found, listing):
             return ground_truth, found
+        if isinstance(detections, str | os.PathLike) and options.box_format != "xywh":
+            # Such a file is nearly always xywh, so one option cannot safely describe both inputs.
+            options = replace(options, box_format=None)
         detections = listing or found
 
     from fastmap.formats.joining import Input, join

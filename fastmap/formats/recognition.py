@@ -17,7 +17,8 @@ _SUFFIXES = {
     "text": (".txt",),
     "table": (".csv", ".tsv", ".parquet"),
 }
-_YOLO_FILES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data", "obj.names")
+_YOLO_FILES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data", "obj.names", "_darknet.labels")
+_CVAT_SUBSETS = ("obj_train_data", "obj_valid_data", "obj_Validation_data", "obj_Test_data")
 
 
 def _head(path: Path) -> bytes:
@@ -34,6 +35,8 @@ def _inner_input(folder: Path, names: list[str], given: str | None, scored: bool
                 return folder / name
         if "labels" in names and (folder / "labels").is_dir():
             return folder / "labels"
+        if len(subsets := [name for name in _CVAT_SUBSETS if name in names]) == 1:
+            return folder / subsets[0]
     if given in (None, "voc") and "Annotations" in names and not scored:
         return folder / "Annotations"
     return None
@@ -79,7 +82,12 @@ def recognise(
         name = path.name.lower()
         if given:
             return given, path
-        if name.endswith((".yaml", ".yml")) and not scored:
+        if name.endswith((".yaml", ".yml")):
+            if scored:
+                raise InputError(
+                    f"{printable(str(path))} describes a data set, but the second input is the "
+                    "detections; are the arguments swapped?"
+                )
             return "yolo", path
         if name.removesuffix(".gz").endswith((*_SUFFIXES["table"], ".pq")):
             return "table", path

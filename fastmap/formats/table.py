@@ -7,9 +7,17 @@ import numpy as np
 from fastmap.boxes import to_xywh
 from fastmap.errors import InputError, printable, shown
 from fastmap.formats import spelling
-from fastmap.formats.contents import Contents, Request, looks_normalised, rows_with, taken, words_of
+from fastmap.formats.contents import (
+    ClassNames,
+    Contents,
+    Request,
+    looks_normalised,
+    rows_with,
+    taken,
+    words_of,
+)
 from fastmap.formats.table_files import Columns, plain_header
-from fastmap.tables import Array, Records
+from fastmap.tables import Array, Ids, Records
 
 # Headers in lower case, without spaces and punctuation, from best to worst.
 HEADERS = {
@@ -18,6 +26,7 @@ HEADERS = {
         "image": "filename imagename imagepath imagefile filepath image imageid file path img",
         "class": "labelname classname categoryname class label category name classid categoryid "
         "labelid cls",
+        "class name": "name",
         "score": "score confidence conf probability prob",
         "left": "xmin x1 left xtl",
         "top": "ymin y1 top ytl",
@@ -37,7 +46,7 @@ HEADERS = {
         "difficult": "difficult isdifficult",
     }.items()
 }
-_NUMERIC = frozenset(HEADERS) - {"image", "class", "box", "crowd", "difficult"}
+_NUMERIC = frozenset(HEADERS) - {"image", "class", "class name", "box", "crowd", "difficult"}
 
 # The columns of a box, and their format where the header tells it.
 _BOX_COLUMNS = [
@@ -69,14 +78,27 @@ def _box_numbers(columns: Columns, roles: list[str]) -> Array:
     return boxes
 
 
+def _own_names(columns: Columns) -> ClassNames | None:
+    """The names that stand beside class numbers, as in YOLOv5's tables."""
+    classes, names = columns["class"], columns["class name"]
+    by_code = np.zeros(len(words_of(classes)), np.int64)
+    by_code[classes.codes] = names.codes
+    pairs = zip(words_of(classes), Ids(by_code, names.values).tolist(), strict=True)
+    listed = {spelling.class_key(word): spelling.tidy(name) for word, name in pairs if word}
+    is_sound = all(isinstance(key, int) and name for key, name in listed.items())
+    if not listed or not is_sound or (by_code[classes.codes] != names.codes).any():
+        return None
+    return ClassNames(listed, printable(str(columns.path)), by_position=False)
+
+
 def read(path: Path, request: Request) -> Contents:
     needed = ["image", "class", "score"] if request.scored else ["image", "class"]
     columns = Columns(path, HEADERS, needed, _NUMERIC)
     box_roles, box_format = _box_columns(columns)
-    taken_places = [columns.positions[role] for role in box_roles]
+    taken_places = [columns.positions[role] for role in ["class", *box_roles]]
     others = [
         role
-        for role in ["image height", "image width"]
+        for role in ["image height", "image width", "class name"]
         + ["area", "crowd", "difficult"] * (not request.scored)
         if role in columns.positions and columns.positions[role] not in taken_places
     ]
@@ -124,5 +146,6 @@ def read(path: Path, request: Request) -> Contents:
         sizes=sizes,
         normalised=looks_normalised(numbers),
         numbers="ids" if plain_header(columns.title("class")) == "categoryid" else "places",
+        class_names=_own_names(columns) if "class name" in others else None,
         images_are_ids=plain_header(columns.title("image")) == "imageid",
     )

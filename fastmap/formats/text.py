@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fastmap.boxes import to_xywh
+from fastmap.errors import InputError, printable
 from fastmap.formats.class_names import NAME_FILES, names_beside
 from fastmap.formats.contents import (
     Contents,
@@ -15,8 +17,8 @@ from fastmap.formats.contents import (
 )
 from fastmap.formats.folders import annotation_files
 from fastmap.formats.lines import Lines
-from fastmap.formats.spelling import loosely
-from fastmap.tables import Ids
+from fastmap.formats.spelling import class_key, loosely
+from fastmap.tables import Array, Ids
 
 
 def _mend_names(lines: Lines, needed: int, known: set[str]) -> None:
@@ -32,6 +34,25 @@ def _mend_names(lines: Lines, needed: int, known: set[str]) -> None:
     lines.names = distinct(codes, words + longer)
     lines.starts[rows] += 1
     lines.counts[rows] -= 1
+
+
+def _outside(boxes: Array) -> int:
+    """How many boxes, as fractions, are turned over or reach well past the image."""
+    corners, sizes = boxes[:, :2], boxes[:, 2:]
+    return np.count_nonzero(
+        ((corners < -0.02) | (sizes < 0) | (corners + sizes > 1.02)).any(axis=1)
+    )
+
+
+def _refuse_yolo(path: Path, lines: Lines, boxes: Array, scored: bool) -> None:
+    """YOLO's lines have as many numbers as these, in another order."""
+    is_numbered = all(isinstance(class_key(word), int) for word in words_of(lines.names))
+    if is_numbered and _outside(boxes) > _outside(to_xywh(lines.columns(0, 4), "cxcywh")):
+        option, score = ("detection", " score") if scored else ("ground_truth", "")
+        raise InputError(
+            f"{printable(str(path))}: the lines look like YOLO's `class cx cy w h{score}` more "
+            f"than like `class{score}` and a box in box_format; set {option}_format to yolo or text"
+        )
 
 
 def read(path: Path, request: Request) -> Contents:
@@ -55,9 +76,10 @@ def read(path: Path, request: Request) -> Contents:
         difficult = (flags == 1) | ~rows_with(lines.last_words, "")
     numbers = lines.columns(needed - 4, 4)
     boxes = request.xywh(numbers, str(path))
+    normalised = looks_normalised(numbers)
+    if normalised and not request.format_given:
+        _refuse_yolo(path, lines, boxes, request.scored)
     records = lines.records(
         str(path), Ids(lines.files, images), lines.names, boxes, scores=scores, difficult=difficult
     )
-    return Contents(
-        records, normalised=looks_normalised(numbers), numbers="places", class_names=class_names
-    )
+    return Contents(records, normalised=normalised, numbers="places", class_names=class_names)

@@ -1,5 +1,6 @@
 """Pascal VOC: an XML file for each image, and the devkit's result file for each class."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from fastmap.boxes import to_xywh
 from fastmap.errors import InputError, printable
-from fastmap.formats.contents import Contents, Request, distinct
-from fastmap.formats.folders import annotation_files
+from fastmap.formats.contents import Contents, Request, distinct, words_of
+from fastmap.formats.folders import annotation_files, read_list
+from fastmap.formats.image_names import find_images
 from fastmap.formats.lines import Lines
 from fastmap.formats.sheets import Layout, Rows
 from fastmap.formats.xml_files import read_small_files
-from fastmap.tables import Ids, Records
+from fastmap.tables import Array, Ids, Records
 
 # As in comp4_det_test_dog.txt, comp4_<salt>_det_val_dog.txt and det_test_dog.txt.
 RESULT_PREFIX = re.compile(r"(comp\d.*?_)?det_(test|val|trainval|train)\d*_|comp\d.*?_det_[^_]+_")
@@ -67,3 +69,32 @@ def _read_results(path: Path, request: Request) -> Contents:
     classes = distinct(lines.files, [stem.removeprefix(prefix) for stem in stems])
     boxes, scores = to_xywh(lines.columns(1, 4), "xyxy"), lines.columns(0, 1)[:, 0]
     return Contents(lines.records(str(path), lines.names, classes, boxes, scores=scores))
+
+
+def split_rows(annotations: Path, results: Path | None, detected: Ids) -> Array | None:
+    """The rows of the split that the detections are for, if `annotations` holds others too.
+
+    `detected` has each detection's place among all images. Devkit files name their split.
+    """
+    folder = Path(os.path.abspath(annotations)).parent / "ImageSets" / "Main"
+    if not len(detected) or not folder.is_dir():
+        return None
+    fitting = {}
+    for name in ("test", "val", "train", "trainval"):
+        if (path := folder / f"{name}.txt").is_file():
+            rows = find_images(read_list(path), words_of(detected))
+            listed = np.bincount(rows[rows >= 0], minlength=len(words_of(detected))) > 0
+            if listed[detected.codes].all() and not listed.all():
+                fitting[name] = np.flatnonzero(listed)
+    if not fitting:
+        return None
+    stems = annotation_files(results, ".txt")[0] if results else []
+    if stems and (match := RESULT_PREFIX.match(stems[0])) and match[2] in fitting:
+        return fitting[match[2]]
+    name = min(fitting, key=lambda name: len(fitting[name]))
+    raise InputError(
+        printable(
+            f"{annotations} holds several splits, but all detections are on images of {name}; "
+            f"set image_list to {folder / name}.txt, or to another list of the images to evaluate"
+        )
+    )

@@ -17,8 +17,17 @@ from fastmap.formats.lines import Lines
 from fastmap.formats.spelling import class_key
 from fastmap.tables import Array, Ids
 
-# Lists of images, which darknet sets keep among the labels.
-_OTHER_FILES = NAME_FILES | {"train.txt", "valid.txt", "val.txt", "test.txt"}
+_SPLIT_FILES = ("train.txt", "valid.txt", "val.txt", "test.txt")
+
+
+def _image_lists(folder: Path) -> set[str]:
+    """Darknet sets keep lists of images among the labels, but an image may be called test.jpg."""
+
+    def is_list(path: Path) -> bool:
+        lines = read_list(path) if path.is_file() else []
+        return bool(lines) and not (len(fields := lines[0].split()) > 4 and fields[0][0].isdigit())
+
+    return {name for name in _SPLIT_FILES if is_list(folder / name)}
 
 
 def _swap_folder(path: str, old: str, new: str) -> str:
@@ -91,7 +100,7 @@ def read(path: Path, request: Request) -> Contents:
         if not any(map(os.path.exists, paths)):
             raise InputError(printable(f"{path}: no image of val has labels, such as {paths[0]}"))
     else:
-        stems, paths = annotation_files(path, ".txt", _OTHER_FILES)
+        stems, paths = annotation_files(path, ".txt", NAME_FILES | _image_lists(path))
         folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
         # A data set's root lies above labels/val and val/labels alike.
         levels = 0 if request.scored else 2 if "labels" in folder.parts[-2:] else 1
