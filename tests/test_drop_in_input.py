@@ -367,3 +367,12 @@ def test_ids_that_are_arrays_of_one_number_are_found(scene, kind):
         evaluator.params.imgIds = list(evaluator.cocoDt.imgToAnns)[1:]
         seen.append(finish(evaluator))
     assert_equal(*seen)
+
+
+def test_an_extra_field_cannot_hide_behind_a_missing_one(tmp_path):
+    scene = Scene.random(tmp_path, 3, "segm")
+    results = scene.results
+    results[-1]["corners"] = results[-1].pop("bbox")
+    scene = Scene(tmp_path, scene.truth, results, "segm")
+    loaded = COCO(scene.truth_path).loadRes(scene.results_path)
+    assert loaded.dataset["annotations"][-1]["corners"] == results[-1]["corners"]

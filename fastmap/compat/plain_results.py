@@ -18,7 +18,7 @@ from fastmap.compat.results import Results
 from fastmap.errors import InputError
 from fastmap.formats import coco, coco_tables
 from fastmap.formats.coco_dicts import read_dicts
-from fastmap.formats.coco_fields import result_schema
+from fastmap.formats.coco_fields import Schema, result_schema
 from fastmap.formats.coco_json import Document
 from fastmap.formats.sources import open_text
 from fastmap.kernels.annotation_dicts import dicts_of_columns
@@ -44,13 +44,15 @@ def _first_record(start: bytearray) -> Record | None:
     return None
 
 
+def _requiring(first: Record, iou_type: str) -> Schema:
+    """The schema by which every record must have the fields of the first."""
+    noun, fields = result_schema(iou_type, own_areas=False)
+    return Schema(noun, tuple(f._replace(required=True) if f.key in first else f for f in fields))
+
+
 def _nodes_in_each(records: Records, first: Record) -> int | None:
-    """The keys and values that every record has, or None if some lack a field of the first."""
-    nodes = 1 + 2 * len(first)
-    if "bbox" in first:
-        if records.boxes is None or np.isnan(records.boxes[:, 0].sum()):
-            return None
-        nodes += 4
+    """The keys and values that every record has, or None if some mask is no string."""
+    nodes = 1 + 2 * len(first) + 4 * ("bbox" in first)
     if "segmentation" in first:
         if records.masks is None or (records.masks.kinds != Masks.TEXT).any():
             return None
@@ -97,7 +99,7 @@ class PlainResults(Results):
         with suppress(InputError), open_text(path) as text:
             first = _first_record(text.read(0, _GLANCE)) or {}
             if iou_type := _IOU_TYPES.get(tuple(sorted(first.keys() - _ALWAYS))):
-                schema, document = result_schema(iou_type, False), Document(text, threads)
+                schema, document = _requiring(first, iou_type), Document(text, threads)
                 if document.lists({}) is None:
                     records = coco_tables.records(document.records(schema), text.name, schema)
                     if document.nodes == len(records) * (_nodes_in_each(records, first) or -1):
