@@ -29,9 +29,15 @@ def tied_case(seed, shape):
     return truth.astype(rng.choice(["?", "i8", "f4"])), scores, weights
 
 
-def assert_agrees(*arrays, **options):
-    expected = metrics.average_precision_score(*arrays, **options)
-    assert average_precision_score(*arrays, **options) == pytest.approx(expected, abs=1e-12)
+def widened(scores):
+    """From 1.10, scikit-learn rounds its sums to the scores' own float type."""
+    scores = np.asarray(scores)
+    return scores.astype(np.float64) if scores.dtype.kind == "f" else scores
+
+
+def assert_agrees(truth, scores, **options):
+    expected = metrics.average_precision_score(truth, widened(scores), **options)
+    assert average_precision_score(truth, scores, **options) == pytest.approx(expected, abs=1e-12)
 
 
 def test_binary_scores_agree_with_scikit_learn(pieces):
@@ -97,7 +103,7 @@ def test_the_curve_agrees_with_scikit_learn(pieces):
         truth, scores, weights = tied_case(seed, (120,))
         curve = precision_recall_curve(truth, scores, sample_weight=weights)
         precision, recall, thresholds = metrics.precision_recall_curve(
-            truth, scores, sample_weight=weights
+            truth, widened(scores), sample_weight=weights
         )
         assert curve.thresholds.tolist() == thresholds[::-1].tolist()
         assert curve.precision == pytest.approx(precision[-2::-1], abs=1e-12)
@@ -124,7 +130,7 @@ def test_interpolated_variants_follow_their_definitions(pieces):
         areas, samples = [], []
         for column in range(3):
             precision, recall, _ = metrics.precision_recall_curve(
-                truth[:, column], scores[:, column], sample_weight=weights
+                truth[:, column], widened(scores[:, column]), sample_weight=weights
             )
             precision, recall = precision[-2::-1], recall[-2::-1]
             best = [precision[i:].max() for i in range(len(precision))]

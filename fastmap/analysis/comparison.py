@@ -131,7 +131,7 @@ def _objects(result: Result) -> list[Any]:
     turns = np.zeros(result.curves.table.category_count, np.int64)
     turns[classes] = np.arange(len(classes))
     codes = (turns[objects.categories] * 256 + objects.bands) * 256 + objects.kinds
-    sums = np.append(0, np.cumsum(codes))[objects.starts]
+    sums = np.append([0], np.cumsum(codes))[objects.starts]
     ids = result.class_ids
     return [[ids[k] for k in classes.tolist()], objects.starts.tolist(), sums.tolist()]
 

@@ -79,7 +79,7 @@ def _table_of_entries(entries: list[Any], grid: Grid, images: Array, keys: Keys)
     parts += [source.outcomes() for source in sources]
     pool = Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
     firsts = offsets(np.array([len(part.sizes) for part in parts]))
-    firsts = np.append(0, firsts[first_source:])
+    firsts = np.append([0], firsts[first_source:])
     del parts
 
     class_count = grid.shape[0] * grid.shape[1]

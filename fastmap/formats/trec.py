@@ -184,8 +184,8 @@ class _Builder:
         self.bytes += block[1]
         growth = max(2, 1.1 * self.size / self.bytes)  # The rest is likely to be like this part.
         rows = self.values.length
-        self.known_rows.extend(np.append(0, rows_after), 2, rows)
-        self.known_lines.extend(np.append(0, lines_after), 2, self.lines + 1)
+        self.known_rows.extend(np.append([0], rows_after), 2, rows)
+        self.known_lines.extend(np.append([0], lines_after), 2, self.lines + 1)
         self.queries.extend(query_text, query_ends, growth)
         self.bounds.extend(changes, growth, rows)
         self.documents.extend(text, ends, growth)
