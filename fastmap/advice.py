@@ -1,6 +1,6 @@
 """Spots valid input that is probably a slip. Ordinary data, even from a poor model, passes.
 
-Each test must hold for every detection, so a small sample nearly always ends it at once.
+Each test must hold for nearly every box, so a small sample nearly always ends it at once.
 """
 
 from collections.abc import Callable, Iterator
@@ -39,6 +39,23 @@ def _overflowing_share(boxes: Array, sizes: Array) -> float:
     return float((ends > 1.05 * limits).any(axis=1).mean())
 
 
+def _mostly_corners(boxes: Array) -> bool:
+    """A few boxes may be inside out or absent, as a young model's are."""
+    if len(boxes) < _FEWEST_BOXES:
+        return False
+    sample = boxes[:: len(boxes) // _SAMPLE + 1]
+    return bool(_like_corners(sample).mean() >= 0.8 and _like_corners(boxes).mean() >= 0.95)
+
+
+def _overflow(boxes: Array, images: Array, truth: GroundTruth, scope: Scope) -> bool:
+    """Whether many boxes leave their images, if the images state their sizes."""
+    sizes, listed = truth.images.sizes, images >= 0
+    if sizes is None or not listed.any():
+        return False
+    sizes = sizes[scope.images.rows(truth.images.ids)[images[listed]]]
+    return _overflowing_share(boxes[listed], np.where(sizes > 0, sizes, np.nan)) >= 0.25
+
+
 def _box_slips(truth: GroundTruth, detections: Records, scope: Scope) -> Iterator[str]:
     boxes, object_boxes = detections.boxes, truth.objects.boxes
     if boxes is None or object_boxes is None or not len(boxes) or not len(object_boxes):
@@ -51,19 +68,23 @@ def _box_slips(truth: GroundTruth, detections: Records, scope: Scope) -> Iterato
                 f"{source}: every box lies within 0..1 and looks normalised, but the other input "
                 "is in pixels. Multiply by the image's width and height."
             )
-    elif len(boxes) >= _FEWEST_BOXES and _always(_like_corners, boxes):
+    elif _mostly_corners(boxes):
         sizes = truth.images.sizes
-        if sizes is None or np.isnan(sizes).all():
+        if sizes is None or not (sizes > 0).any():
             chance = _like_corners(object_boxes).mean()
             suspicious = len(object_boxes) >= _FEWEST_BOXES and chance ** len(boxes) < 1e-6
         else:
-            rows = scope.images.rows(truth.images.ids)[scope.detection_images]
-            suspicious = _overflowing_share(boxes, sizes[rows]) >= 0.25
+            suspicious = _overflow(boxes, scope.detection_images, truth, scope)
         if suspicious:
             yield (
                 f"{detections.source}: the boxes look like xyxy corners, but are read as "
                 'x, y, width, height. Convert them, or give box_format="xyxy".'
             )
+    if _mostly_corners(object_boxes) and _overflow(object_boxes, scope.object_images, truth, scope):
+        yield (
+            f"{truth.objects.source}: the boxes look like xyxy corners, but are read as "
+            'x, y, width, height. Convert them, or give ground_truth_box_format="xyxy".'
+        )
 
 
 def _class_slips(detections: Records, scope: Scope) -> Iterator[str]:

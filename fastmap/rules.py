@@ -108,7 +108,8 @@ def check_rule_names(rules: Mapping[str, Any]) -> None:
 
 
 def _numbers(values: Any, rule: str) -> tuple[float, ...]:
-    return tuple(finite_array([values] if np.isscalar(values) else values, rule, 1).tolist())
+    single = np.isscalar(values) or getattr(values, "ndim", None) == 0
+    return tuple(finite_array([values] if single else values, rule, 1).tolist())
 
 
 def _fractions(values: Any, rule: str, most: int) -> tuple[float, ...]:
@@ -128,7 +129,7 @@ def _caps(values: Any, rule: str) -> tuple[int, ...]:
 
 
 def _number(value: Any, rule: str, lowest: float = 0.0) -> float:
-    if not isinstance(value, Real) or not lowest <= float(value) < math.inf:
+    if not isinstance(value, Real) or not lowest <= _numbers(value, rule)[0]:
         raise InputError(f"{rule} must be a finite number from {lowest} up, not {shown(value)}")
     return float(value)
 
@@ -157,7 +158,7 @@ def _named_ranges(ranges: Any) -> tuple[AreaRange, ...]:
             (str(name), float(low), math.inf if high is None else float(high))
             for name, low, high in rows
         )
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"area_ranges must map names to (lowest, highest) areas, not {shown(ranges)}"
         ) from None
@@ -167,7 +168,9 @@ def _area_ranges(value: Any, rule: str) -> tuple[AreaRange, ...]:
     ranges = _named_ranges(value)
     if not 1 <= len(ranges) <= MOST_AREA_RANGES:
         raise InputError(f"{rule} has {len(ranges):,} ranges; give from 1 to {MOST_AREA_RANGES}")
-    for name, low, high in ranges:
+    for place, (name, low, high) in enumerate(ranges):
+        if any(name == earlier for earlier, _, _ in ranges[:place]):
+            raise InputError(f"two area ranges are named {shown(name)}")
         if not low <= high:
             raise InputError(f"area range {shown(name)} runs backwards, from {low} to {high}")
     return ranges

@@ -1,7 +1,7 @@
 """Runs tasks on threads that live for one call.
 
 Kernels release the GIL and write only their own slice, so no result depends on the thread count.
-No thread outlives a call, because a lasting pool hangs after `fork`, which data loaders do.
+No thread works on after a call, because a lasting pool hangs after `fork`, which data loaders do.
 """
 
 import os
@@ -18,6 +18,8 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _FEWEST_ROWS_PER_THREAD = 200_000  # Fewer take less time than starting a thread.
+_MOST_THREADS = 1024
+_UNDONE: Any = object()
 
 # Called on the caller's thread with a stage's name and the share of it that is done.
 progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
@@ -26,9 +28,9 @@ progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress
 def thread_count(threads: int | None = None) -> int:
     """The count asked for, or this process's share of the CPUs that it may use."""
     if threads is not None:
-        if not hasattr(threads, "__index__") or threads < 1:
+        if not hasattr(threads, "__index__") or getattr(threads, "ndim", 0) or threads < 1:
             raise InputError(f"threads must be a whole number from 1 up, not {shown(threads)}")
-        return index(threads)
+        return min(index(threads), _MOST_THREADS)
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     local_ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
     return max(1, (cpus or 1) // max(1, int(local_ranks) if local_ranks.isdecimal() else 1))
@@ -38,6 +40,17 @@ def even_ranges(length: int, size: int) -> list[tuple[int, int]]:
     """Cut range(length) into equal (start, stop) pieces of at most `size`; at least one piece."""
     pieces = max(1, -(-length // size))
     return [(length * i // pieces, length * (i + 1) // pieces) for i in range(pieces)]
+
+
+def _start(helper: Callable[[Any], None]) -> Any:
+    """Start a thread, and return the lock that it is given."""
+    try:
+        working = allocate_lock()
+        # `threading.Thread.start` would wait for the thread to wake, which a short job feels.
+        start_new_thread(helper, (working,))
+    except RuntimeError as error:
+        raise MemoryError(f"{error}: out of memory or of processes; try threads=1") from None
+    return working
 
 
 def run_tasks(
@@ -50,7 +63,7 @@ def run_tasks(
     report = progress.get() if stage else None
     if len(tasks) == 1:
         return [work(tasks[0])]
-    outcomes: list[Any] = [None] * len(tasks)
+    outcomes: list[Any] = [_UNDONE] * len(tasks)
     failures: dict[int, BaseException] = {}
     tickets = count()
 
@@ -64,19 +77,17 @@ def run_tasks(
                 report(stage, (ticket + 1) / len(tasks))
 
     def help_out(working: Any) -> None:
-        try:
-            drain()
-        finally:
-            working.release()
+        # The thread takes its own lock, so one that dies before this line is never waited for.
+        if working.acquire(blocking=False):
+            try:
+                drain()
+            finally:
+                working.release()
 
     helpers = []
     try:
         for _ in range(min(threads, len(tasks)) - 1):
-            working = allocate_lock()
-            working.acquire()
-            # `threading.Thread.start` would wait for the thread to wake, which a short job feels.
-            start_new_thread(help_out, (working,))
-            helpers.append(working)
+            helpers.append(_start(help_out))
         drain(report)
     except BaseException as interruption:
         failures[-1] = interruption
@@ -84,6 +95,8 @@ def run_tasks(
         working.acquire()
     if failures:
         raise failures[min(failures)]
+    if any(outcome is _UNDONE for outcome in outcomes):  # A thread could not even note its error.
+        raise MemoryError
     return outcomes
 
 

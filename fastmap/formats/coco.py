@@ -80,7 +80,9 @@ def _annotations(lists: Lists, name: str, keys: list[Any]) -> dict[str, Any]:
 
 def _read(records: Any, name: str, schema: Schema) -> dict[str, Any]:
     """Columns, from records in memory in any form."""
-    if column_names(records) is not None:
+    if (names := column_names(records)) == [] and not len(records):
+        records = []  # A data frame of no records has no columns either.
+    elif names is not None:
         return read_columns(records, name, schema)
     if isinstance(records, Iterator | type({}.values())) or _is_object_vector(records):
         records = list(records)

@@ -16,11 +16,16 @@ def first_row(flags: Any) -> int | None:
 
 
 def stated_boxes(
-    records: Records, threads: int, notes: list[str] | None, optional: Array | bool = False
+    records: Records,
+    threads: int,
+    notes: list[str] | None,
+    optional: Array | bool = False,
+    scored: bool = True,
 ) -> tuple[Array, Array]:
     """Boxes and their areas, NaN for the records without a box that `optional` excuses.
 
-    A negative size is an error, unless `notes` is there to take a warning about it.
+    A negative size is an error, unless `notes` is there to take a warning about it. Boxes that
+    are not `scored` only give a size class to a mask or a pose.
     """
     boxes = records.boxes
     if boxes is None:
@@ -39,9 +44,10 @@ def stated_boxes(
         problem = f"bbox {shown(boxes[row])} has a negative width or height"
         if notes is None:
             raise records.error(row, f"{problem}; boxes are x, y, width, height")
+        effect = "they count as false positives" if scored else "their results have an area of 0"
         notes.append(
             f"{records.place(row)}: {problem}. Such boxes ({negative.sum():,} in all) are empty, "
-            "so they count as false positives."
+            f"so {effect}."
         )
     return boxes, areas
 

@@ -56,7 +56,7 @@ def pose_shapes(
     object_poses, poses = _poses(objects, len(sigmas)), _poses(detections, len(sigmas))
     pose_extents(objects, object_poses, threads)
     extents = pose_extents(detections, poses, threads)
-    _, box_areas = stated_boxes(detections, threads, notes, optional=True)
+    _, box_areas = stated_boxes(detections, threads, notes, optional=True, scored=False)
 
     object_boxes, object_box_areas = stated_boxes(objects, threads, None, optional=True)
     if protocol.box_area_factor is None:

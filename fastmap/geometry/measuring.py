@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -72,13 +73,17 @@ def _box_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> S
 def _mask_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
     objects, scope, threads = measurer.truth.objects, measurer.scope, measurer.threads
     found = measurer.masks(detections, scope.detection_images, exact=True)
-    _, box_areas = stated_boxes(detections, threads, notes, optional=True)
-    drawn = measurer.masks(objects, scope.object_images, exact=False)
+    _, box_areas = stated_boxes(detections, threads, notes, optional=True, scored=False)
+    images = scope.object_images
+    listed = (images >= 0) & (scope.object_categories >= 0)
+    if not listed.all():  # The others are left out, and an unlisted image has no size to draw at.
+        objects, images = objects.take(np.flatnonzero(listed)), images[listed]
+    drawn = measurer.masks(objects, images, exact=False)
     object_areas = stated_areas(objects)
     if (unstated := np.isnan(object_areas)).any():
         object_areas = object_areas.copy()
         object_areas[unstated] = drawn.exact_areas(unstated, threads)
-    return Shapes(
+    shapes = Shapes(
         drawn.boxes,
         object_areas,
         found.boxes,
@@ -86,6 +91,19 @@ def _mask_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> 
         partial(mask_ious, found, drawn),
         records_per_task=8_000,
     )
+    return shapes if listed.all() else _by_input_row(shapes, listed)
+
+
+def _by_input_row(shapes: Shapes, listed: Array) -> Shapes:
+    """Shapes that were measured for the listed objects alone, with the others empty."""
+    boxes, areas = np.zeros((len(listed), 4)), np.zeros(len(listed))
+    boxes[listed], areas[listed] = shapes.object_boxes, shapes.object_areas
+    compare = partial(_compare_at, shapes.compare, np.where(listed, np.cumsum(listed) - 1, -1))
+    return replace(shapes, object_boxes=boxes, object_areas=areas, compare=compare)
+
+
+def _compare_at(compare: Any, places: Array, detections: Array, objects: Array, *rest: Any) -> Any:
+    return compare(detections, places[objects], *rest)
 
 
 def measure_shapes(

@@ -118,11 +118,15 @@ def _from_dicts(given: Mapping[Any, Any], kind: str) -> Listing:
     return Listing(kind, queries, bounds.astype(np.int32), documents, values, lambda r: entry(r)[0])
 
 
+def _may_be_row(item: Any) -> bool:
+    return isinstance(item, tuple) and (len(item) == 3 or hasattr(item, "_fields"))
+
+
 def _columns(given: Any, kind: str) -> tuple[Any, Any, Any]:
     """The query, document and value columns of a table, a triple, or named tuples."""
     from fastmap.formats.columns import column_names  # Here, to spare the command line's start.
 
-    if isinstance(given, tuple) and len(given) == 3 and not isinstance(given[0], tuple):
+    if isinstance(given, tuple) and len(given) == 3 and not _may_be_row(given[0]):
         return given
     names = column_names(given)
     if names is None and isinstance(given, Iterable):

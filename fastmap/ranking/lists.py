@@ -60,6 +60,7 @@ def _paired(relevant: Any, predicted: Any) -> tuple[Sequence[Any], Any, Any]:
             )
         relevant, predicted = list(relevant.values()), [predicted[user] for user in users]
     else:
+        _check_same_index(relevant, predicted)
         relevant, predicted = _rows(relevant, "relevant"), _rows(predicted, "predicted")
         users = range(len(relevant))
     if len(relevant) != len(predicted):
@@ -67,6 +68,17 @@ def _paired(relevant: Any, predicted: Any) -> tuple[Sequence[Any], Any, Any]:
     if not users:
         raise InputError("relevant and predicted are empty")
     return users, relevant, predicted
+
+
+def _check_same_index(*tables: Any) -> None:
+    """Two pandas objects that label their rows differently could be paired in two ways."""
+    labels = [table.index for table in tables if hasattr(getattr(table, "index", None), "equals")]
+    labels = [index for index in labels if type(index).__name__ != "RangeIndex"]
+    if len(labels) == 2 and not labels[0].equals(labels[1]):
+        raise InputError(
+            "relevant and predicted have different indexes; pair them by user with .to_dict(), "
+            "or by position with .to_numpy()"
+        )
 
 
 def _rows(rows: Any, name: str) -> Any:
@@ -79,6 +91,9 @@ def _rows(rows: Any, name: str) -> Any:
 
 
 def _lists(rows: Any, users: Sequence[Any], name: str) -> list[Any]:
+    if name == "relevant" and getattr(rows, "ndim", 1) == 2 and str(rows.dtype)[:3] != "int":
+        # A table pads its short rows, and the padding must not count among the relevant items.
+        return [[item for item in row if not _is_padding(item)] for row in rows.tolist()]
     rows = rows.tolist() if hasattr(rows, "tolist") else rows
     if set(map(type, rows)) <= {list, tuple}:
         return rows
@@ -93,6 +108,17 @@ def _lists(rows: Any, users: Sequence[Any], name: str) -> list[Any]:
     return rows
 
 
+def _is_padding(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or item != item
+
+
+def _kind(item: Any) -> type | None:
+    """Items of two kinds are never equal."""
+    if isinstance(item, float) and item % 1 > 0:
+        return float
+    return next((kind for kind in (str, bytes, tuple) if isinstance(item, kind)), None)
+
+
 def _check_same_kind(truth: list[Any], guesses: list[Any]) -> None:
     """Refuse items that could never be equal, since the score would be a silent 0."""
     firsts = [next((item for row in rows for item in row), None) for rows in (truth, guesses)]
@@ -100,9 +126,13 @@ def _check_same_kind(truth: list[Any], guesses: list[Any]) -> None:
         raise InputError("items are tensors, which are never equal as ids; use .tolist()")
     if any(item is None for item in firsts):
         return
-    kinds = ({isinstance(item, str) for row in rows for item in row} for rows in (truth, guesses))
-    if isinstance(firsts[0], str) != isinstance(firsts[1], str) and not set.intersection(*kinds):
+    kinds = ({_kind(item) for row in rows for item in row} for rows in (truth, guesses))
+    if _kind(firsts[0]) != _kind(firsts[1]) and _never_meet(*kinds):
         raise InputError(
             f"relevant has items like {shown(firsts[0])}, but predicted has {shown(firsts[1])}; "
-            "use strings in both or in neither"
+            "give ids without scores, as strings in both or in neither"
         )
+
+
+def _never_meet(truth: set[type | None], guesses: set[type | None]) -> bool:
+    return truth.isdisjoint(guesses) or float in guesses - truth

@@ -1,12 +1,12 @@
 """MAP from a queries x items matrix of scores, as image retrieval uses it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastmap.errors import InputError
+from fastmap.errors import InputError, shown, warn
 from fastmap.ranking.result import (
     DIVISORS,
     EMPTY_QUERIES,
@@ -111,7 +111,14 @@ def _shared_labels(query_labels: Any, item_labels: Any, shape: tuple[int, ...]) 
     known: dict[Any, int] = {}
     of_item = np.array([known.setdefault(label, len(known)) for label in items.tolist()], np.int32)
     of_query = np.array([known.get(label, -1) for label in queries.tolist()], np.int32)
+    if of_query.max() < 0:
+        warn(f"no item has a query's label: queries have {shown(queries)}, items {shown(items)}")
     return lambda start, stop: of_query[start:stop, None] == of_item
+
+
+def _is_no_label(label: Any) -> bool:
+    unusable = label is None or not isinstance(label, Hashable) or type(label).__name__ == "NAType"
+    return unusable or label != label
 
 
 def _labels(values: Any, name: str, length: int, axis: str) -> Array:
@@ -120,7 +127,10 @@ def _labels(values: Any, name: str, length: int, axis: str) -> Array:
         raise InputError(f"{name} has shape {labels.shape}, but scores has {length} {axis}")
     if labels.shape[1:] == (1,):
         labels = labels[:, 0]
-    refuse_first(labels, labels != labels, name, ", which is no label")
+    missing = (
+        np.vectorize(_is_no_label, [bool])(labels) if labels.dtype == object else labels != labels
+    )
+    refuse_first(labels, missing, name, ", which is no label")
     if labels.ndim == 2:
         refuse_first(labels, (labels != 0) & (labels != 1), name, ", but must be 0 or 1")
     return labels
