@@ -37,7 +37,12 @@ def envelope(precision: Array, axis: int = -1, out: Array | None = None) -> Arra
 
 
 def _envelope_within_classes(precision: Array, slots: Array) -> Array:
-    """Complex numbers order by their real part first, so a falling class number restarts it."""
+    """May overwrite `precision`."""
+    if precision.size > 500 * len(slots):  # Few enough classes to take one at a time.
+        for part in np.split(precision, slots[1:-1], axis=1):
+            envelope(part, out=part)
+        return precision
+    # Complex numbers order by their real part first, so a falling class number restarts it.
     classes = np.repeat(-np.arange(len(slots) - 1.0), np.diff(slots))
     return envelope(classes + 1j * precision).imag
 

@@ -8,6 +8,7 @@ from fastmap import memory
 from fastmap.geometry import Shapes
 from fastmap.grouping import group_rows
 from fastmap.kernels.matching import Kind
+from fastmap.kernels.sorting import sort_groups
 from fastmap.labels import ImageLabels
 from fastmap.lanes import UNCOUNTED, Lanes
 from fastmap.match_table import Objects
@@ -43,11 +44,12 @@ def fingerprints(*columns: Array) -> Array:
 def _repeats(*columns: Array) -> Array:
     """The rows that equal an earlier row. Only those that share a fingerprint are compared."""
     prints = fingerprints(*columns)
-    ordered = np.sort(prints)
-    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    order = np.arange(len(prints), dtype=np.int32)
+    sort_groups(prints, order, np.array([0, len(prints)], np.int64))
+    shared = np.flatnonzero(prints[1:] == prints[:-1])
     if not len(shared):
         return np.empty(0, np.intp)
-    suspects = np.flatnonzero(np.isin(prints, shared))
+    suspects = np.union1d(order[shared], order[shared + 1])
     table = np.column_stack([column[suspects] for column in columns])
     return np.delete(suspects, np.unique(table, axis=0, return_index=True)[1])
 

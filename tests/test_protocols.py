@@ -5,6 +5,7 @@ import pytest
 
 import fastmap
 from fastmap import reference
+from fastmap.curves import _envelope_within_classes, envelope
 from tests.scenes import awkward_scene
 from tests.support import shared
 
@@ -174,3 +175,10 @@ def test_a_bad_option_is_refused_by_name(options):
     (name,) = options
     with pytest.raises(fastmap.InputError, match=name.replace("_", ".").removesuffix("s")):
         fastmap.evaluate(*scene([SQUARE], [SQUARE]), **options)
+
+
+def test_all_point_ap_is_the_same_for_few_large_classes_and_many_small():
+    precision = np.random.default_rng(0).random((3, 4000))
+    for slots in (np.array([0, 900, 4000]), np.arange(0, 4001, 8)):
+        plain = np.hstack([envelope(part) for part in np.split(precision, slots[1:-1], axis=1)])
+        assert np.array_equal(_envelope_within_classes(precision.copy(), slots), plain)
