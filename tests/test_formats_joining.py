@@ -271,3 +271,22 @@ def test_fractions_have_no_figures_by_size(tmp_path):
     truth["images"][0] |= {"width": 1, "height": 1}
     truth["annotations"][0] |= box
     assert fastmap.evaluate(truth, [result(1, 5) | box]).summary["APs"] == pytest.approx(1)
+
+
+def test_a_box_s_own_sides_are_not_the_image_s(tmp_path):
+    header = "filename,class,xmin,ymin,xmax,ymax,width,height\n"
+    write(
+        tmp_path, {"gt.csv": header + "a,cat,10,10,30,50,20,40", "labels/a.txt": "0 .5 .3 .5 .4 1"}
+    )
+    with pytest.raises(InputError, match="size of image 'a'"):
+        read(tmp_path / "gt.csv", tmp_path / "labels", class_names=["cat"])
+    write(tmp_path, {"gt.csv": header + "a,cat,10,10,30,50,40,100"})
+    found = read(tmp_path / "gt.csv", tmp_path / "labels", class_names=["cat"])
+    assert rows(*found) == [("a", "cat", BOX)]
+
+
+def test_files_in_an_inner_folder_are_not_passed_over(tmp_path):
+    write(tmp_path, {"a.xml": voc(CAT), "images/a.jpg": ""})
+    assert len(read(tmp_path)[0].objects) == 1
+    with pytest.raises(InputError, match="both directly and in night"):
+        read(write(tmp_path, {"night/b.xml": voc(CAT)}))

@@ -12,6 +12,8 @@ from fastmap.formats.contents import ClassNames, Contents
 from fastmap.formats.spelling import class_key, loosely, tidy
 from fastmap.tables import Categories, GroundTruth, Id, Ids, Records
 
+_OWN_IDS = "; for other ids, give a COCO file that lists them as detection_class_names"
+
 
 def keys_of(contents: Contents) -> list[Id]:
     """The classes as numbers, if they all are and the format numbers its classes."""
@@ -54,7 +56,7 @@ def listed_keys(contents: Contents, names: ClassNames, first_id: int | None) -> 
             raise records.error(
                 _first_row(records, code),
                 f"class {contents.classes[code]} is not among the {len(names.names)} classes of "
-                f"{names.source}",
+                f"{names.source}" + (_OWN_IDS if contents.numbers == "ids" else ""),
             )
     return keys
 

@@ -17,15 +17,26 @@ def with_suffix(names: Iterable[str], suffixes: str | tuple[str, ...]) -> list[s
     return sorted([name for name in names if name.lower().endswith(suffixes) and name[0] != "."])
 
 
+def _refuse_nested(path: Path, names: Iterable[str], suffix: str) -> None:
+    """Files one level down could be the rest of the input, or another split, or old copies."""
+    for inner in (path / name for name in sorted(names)):
+        if inner.is_dir() and with_suffix(os.listdir(inner), suffix):
+            raise InputError(
+                f"{printable(str(path))} holds {suffix} files both directly and in "
+                f"{printable(inner.name)}; put those to evaluate in a folder of their own"
+            )
+
+
 def annotation_files(
     path: Path, suffix: str, other_files: frozenset[str] = frozenset()
 ) -> tuple[list[str], list[str]]:
     """The stems and paths of a folder's files in the order of their names, or of a single file."""
     if not path.is_dir():
         return [path.stem], [str(path)]
-    names = with_suffix(
-        set(os.listdir(path)) - other_files if other_files else os.listdir(path), suffix
-    )
+    listed = os.listdir(path)
+    names = with_suffix(set(listed) - other_files if other_files else listed, suffix)
+    if names and len(names) < len(listed):
+        _refuse_nested(path, [name for name in listed if "." not in name], suffix)
     folder, stop = os.path.join(path, ""), -len(suffix)
     return [name[:stop] for name in names], [folder + name for name in names]
 

@@ -11,6 +11,7 @@ from fastmap.formats.contents import (
     ClassNames,
     Contents,
     Request,
+    distinct,
     looks_normalised,
     rows_with,
     taken,
@@ -78,13 +79,22 @@ def _box_numbers(columns: Columns, roles: list[str]) -> Array:
     return boxes
 
 
+def _are_sides(widths: Array, heights: Array, boxes: Array) -> bool:
+    return (
+        bool(len(boxes))
+        and np.allclose(widths, boxes[:, 2], rtol=0, atol=1)
+        and np.allclose(heights, boxes[:, 3], rtol=0, atol=1)
+    )
+
+
 def _own_names(columns: Columns) -> ClassNames | None:
     """The names that stand beside class numbers, as in YOLOv5's tables."""
     classes, names = columns["class"], columns["class name"]
+    names = distinct(names.codes, list(map(spelling.tidy, words_of(names))))
     by_code = np.zeros(len(words_of(classes)), np.int64)
     by_code[classes.codes] = names.codes
     pairs = zip(words_of(classes), Ids(by_code, names.values).tolist(), strict=True)
-    listed = {spelling.class_key(word): spelling.tidy(name) for word, name in pairs if word}
+    listed = {spelling.class_key(word): name for word, name in pairs if word}
     is_sound = all(isinstance(key, int) and name for key, name in listed.items())
     if not listed or not is_sound or (by_code[classes.codes] != names.codes).any():
         return None
@@ -123,18 +133,19 @@ def read(path: Path, request: Request) -> Contents:
     def flags(role: str) -> Array | None:
         return spelling.flags(columns[role], columns.blame(role))[rows] if role in others else None
 
+    boxes = to_xywh(numbers, box_format) if box_format else request.xywh(numbers, str(path))
     sizes = None
     if "image height" in others and "image width" in others:
-        sizes = np.empty((len(words_of(images)), 2))
-        sizes[images.codes, 0], sizes[images.codes, 1] = (
-            columns["image height"],
-            columns["image width"],
-        )
+        heights, widths = columns["image height"], columns["image width"]
+        # Some tables repeat the box's own width and height beside its corners.
+        if not _are_sides(widths[rows], heights[rows], boxes):
+            sizes = np.empty((len(words_of(images)), 2))
+            sizes[images.codes, 0], sizes[images.codes, 1] = heights, widths
     records = Records(
         str(path),
         images if kept is None else images.take(kept),
         classes,
-        to_xywh(numbers, box_format) if box_format else request.xywh(numbers, str(path)),
+        boxes,
         scores=columns["score"][rows] if request.scored else None,
         areas=columns["area"][rows] if "area" in others else None,
         crowd=flags("crowd"),

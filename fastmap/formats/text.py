@@ -39,9 +39,8 @@ def _mend_names(lines: Lines, needed: int, known: set[str]) -> None:
 def _outside(boxes: Array) -> int:
     """How many boxes, as fractions, are turned over or reach well past the image."""
     corners, sizes = boxes[:, :2], boxes[:, 2:]
-    return np.count_nonzero(
-        ((corners < -0.02) | (sizes < 0) | (corners + sizes > 1.02)).any(axis=1)
-    )
+    strays = (corners < -0.02) | (sizes < 0) | (corners + sizes > 1.02)
+    return int(strays.any(axis=1).sum())
 
 
 def _refuse_yolo(path: Path, lines: Lines, boxes: Array, scored: bool) -> None:

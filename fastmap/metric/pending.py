@@ -214,7 +214,8 @@ class Pending:
         listed = as_ids(classes | self.settings.hierarchy_classes, "labels")
         categories = Categories(listed, [], parents=self.settings.class_hierarchy)
         images = Images(Ids(np.arange(len(self))))
-        return GroundTruth(images, categories, objects, *map(self._pairs, _LABEL_KEYS))
+        present, absent, not_exhaustive = map(self._pairs, _LABEL_KEYS)
+        return GroundTruth(images, categories, objects, present, absent, not_exhaustive)
 
     def digests(self) -> Array:
         """For each image, a number that tells its predictions apart, and one for its targets."""
