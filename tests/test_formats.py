@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks import encodings
 from fastmap import InputError
+from fastmap.formats.image_sizes import read_sizes
 from fastmap.formats.loading import InputOptions, load
 from tests.support import ROOT, require
 
@@ -281,3 +282,23 @@ def test_coco_inputs_import_no_other_reader(tmp_path):
     )
     files = tmp_path / "gt.json", tmp_path / "dt.json"
     subprocess.run([sys.executable, "-c", program, *files], cwd=ROOT, check=True)
+
+
+def test_shortened_headers_give_the_sizes_of_whole_files(tmp_path):
+    image, rng, paths = require("PIL.Image"), np.random.default_rng(0), []
+    for number in range(60):
+        exif = image.Exif()
+        exif[0x0112], exif[0x010E] = number % 8 + 1, "x" * int(rng.choice([1, 5_000, 60_000]))
+        options = {"exif": exif} if number % 3 else {}
+        options |= {"icc_profile": bytes(int(rng.choice([9, 4_000, 200_000])))}
+        suffix = ("jpg", "jpg", "jpg", "png", "bmp", "webp", "tif")[number % 7]
+        paths.append(path := tmp_path / f"{number}.{suffix}")
+        size = rng.integers(1, 40, 2).tolist()
+        image.new("RGB", size).save(path, progressive=number % 2, **options)
+    paths[0].write_bytes(b"\xff\xd8\xff" + paths[0].read_bytes()[2:])  # A padded marker.
+    whole = [list(require("imagesize").get(path)[::-1]) for path in paths]
+    assert read_sizes(list(map(str, paths)), 2).tolist() == whole
+    for length in (0, 3, 40):
+        paths[1].write_bytes(paths[2].read_bytes()[:length])
+        with pytest.raises(InputError, match=r"1\.jpg: cannot read"):
+            read_sizes(list(map(str, paths)), 2)

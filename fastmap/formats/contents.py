@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from types import ModuleType
 from typing import Literal, cast
 
@@ -71,10 +72,14 @@ class Contents:
 def distinct(codes: Array, words: Sequence[str]) -> Ids:
     """A column of positions in `words`, with each word that it uses kept once."""
     used = np.flatnonzero(np.bincount(codes, minlength=len(words)))
-    places: dict[Id, int] = {}
+    spelled = list(map(words.__getitem__, used.tolist()))
+    kept: list[Id] = list(dict.fromkeys(spelled))
     renumbered = np.zeros(len(words), np.int64)
-    renumbered[used] = [places.setdefault(words[word], len(places)) for word in used.tolist()]
-    return Ids(renumbered[codes], list(places))
+    if len(kept) == len(spelled):
+        renumbered[used] = np.arange(len(kept))
+    else:
+        renumbered[used] = list(map(dict(zip(kept, count())).__getitem__, spelled))
+    return Ids(renumbered[codes], kept)
 
 
 def taken(column: Ids, rows: Array) -> Ids:

@@ -186,7 +186,7 @@ def _join_others(
 
     may_add = truth_format == "yolo" and not truth.image_files and options.image_list is None
     tables, rows = _image_rows(tables, found, may_add)
-    tables, records = in_one_unit(tables, truth.normalised, found, rows, truth.image_files)
+    tables, records = in_one_unit(tables, truth.normalised, found, rows, truth.image_files, threads)
     image_ids = tables.images.ids.take(rows[records.image_ids.codes])
     return tables, replace(records, image_ids=image_ids, category_ids=class_ids)
 

@@ -113,15 +113,19 @@ class Sheet:
         if bad.any():
             raise self.error(bad.argmax(), problem)
 
-    def words(self, name: str) -> Ids:
-        """A column as text, "" where it is empty."""
+    def raw_words(self, name: str) -> Ids:
+        """As `words`, with lone surrogates for bytes that are not UTF-8."""
         cells = self._cells[self._columns[name]]
         codes, words = cells.view(np.int64) & 0xFFFFFFFF, self._words
         if (are_numbers := ~np.isnan(cells)).any():
             values, places = np.unique(cells[are_numbers], return_inverse=True)
             codes[are_numbers] = len(words) + places
             words = words + [f"{value:.17g}" for value in values]
-        column = distinct(codes, words)
+        return distinct(codes, words)
+
+    def words(self, name: str) -> Ids:
+        """A column as text, "" where it is empty."""
+        column = self.raw_words(name)
         try:
             "".join(words_of(column)).encode()
         except UnicodeEncodeError as error:

@@ -22,6 +22,7 @@ def in_one_unit(
     found: Contents,
     found_rows: Array,
     image_files: dict[int, str],
+    threads: int,
 ) -> tuple[GroundTruth, Records]:
     """`found_rows` gives the ground truth's row for each of the detections' images, or -1.
 
@@ -51,7 +52,7 @@ def in_one_unit(
 
     if image_files and unknown().any():
         rows = [row for row in np.flatnonzero(unknown()).tolist() if row in image_files]
-        sizes[rows] = read_sizes([image_files[row] for row in rows])
+        sizes[rows] = read_sizes([image_files[row] for row in rows], threads)
     if (missing := unknown()).any():
         if objects_normalised and found_normalised and not image_files:
             images = replace(images, sizes=np.ones_like(sizes))

@@ -47,11 +47,15 @@ cdef class Batch:
 
 cdef bint reserve(Store* store, Bytes* buffer, size_t size) noexcept nogil
 cdef bint append(Store* store, Bytes* buffer, const void* data, size_t size) noexcept nogil
-cdef int read_file(Store* store, const char* path) noexcept nogil
+cdef int read_start(Store* store, const char* path, size_t limit) noexcept nogil
 cdef Cell* add_row(Store* store, int table) noexcept nogil
 cdef Cell word_cell(Store* store, const char* text, size_t length) noexcept nogil
 cdef Cell number_cell(Store* store, const char* text, size_t length) noexcept nogil
 cdef void put_text(Store* store, const Step* step, const char* text, size_t length) noexcept nogil
+
+
+cdef inline int read_file(Store* store, const char* path) noexcept nogil:
+    return read_start(store, path, <size_t>-1)
 
 
 cdef inline bint is_space(char letter) noexcept nogil:

@@ -62,19 +62,21 @@ cdef bint append(Store* store, Bytes* buffer, const void* data, size_t size) noe
     return True
 
 
-cdef int read_file(Store* store, const char* path) noexcept nogil:
-    """Replace the content with a file's. Returns errno."""
+cdef int read_start(Store* store, const char* path, size_t limit) noexcept nogil:
+    """Replace the content with up to `limit` bytes of a file. Returns errno."""
     cdef Bytes* content = &store.content
     cdef int error = 0, descriptor = open_path(path)
     cdef Py_ssize_t count = 1
+    cdef size_t wanted
     if descriptor < 0:
         return errno
     content.size = 0
-    while count and not error:
+    while count and not error and content.size < limit:
         if not reserve(store, content, (1 << 16) + PADDING):
             error = ENOMEM
             break
-        count = read(descriptor, content.data + content.size, 1 << 16)
+        wanted = min(limit - content.size, <size_t>1 << 16)
+        count = read(descriptor, content.data + content.size, wanted)
         if count >= 0:
             content.size += count
             memset(content.data + content.size, 0, PADDING)

@@ -1,0 +1,3 @@
+from fastmap.kernels.sheets import Batch
+
+def read_headers(batch: Batch, paths: bytes) -> None: ...
