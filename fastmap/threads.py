@@ -28,7 +28,7 @@ progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress
 def thread_count(threads: int | None = None) -> int:
     """The count asked for, or this process's share of the CPUs that it may use."""
     if threads is not None:
-        if not hasattr(threads, "__index__") or getattr(threads, "ndim", 0) or threads < 1:
+        if not hasattr(threads, "__index__") or getattr(threads, "shape", None) or threads < 1:
             raise InputError(f"threads must be a whole number from 1 up, not {shown(threads)}")
         return min(index(threads), _MOST_THREADS)
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

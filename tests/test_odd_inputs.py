@@ -7,6 +7,7 @@ import pytest
 
 import fastmap
 from fastmap import InputError, InputWarning, ranking, threads
+from fastmap.compat.cocoeval import COCOeval
 from fastmap.sample import sample
 from tests.scenes import assert_same_as_pycocotools, pycocotools_evaluation
 from tests.support import require
@@ -64,6 +65,29 @@ def test_corners_are_noticed_in_the_ground_truth(scene):
     with pytest.warns(InputWarning, match="ground_truth_box_format"):
         fastmap.evaluate(*scene)
     assert fastmap.evaluate(*scene, ground_truth_box_format="xyxy").map > 0
+
+
+def test_an_object_with_one_empty_polygon_and_no_area_is_sized_by_its_box(scene):
+    for annotation in scene[0]["annotations"]:
+        annotation.update(area=None, segmentation=None)
+    expected = fastmap.evaluate(*scene).to_dict()
+    scene[0]["annotations"][0]["segmentation"] = [[]]
+    assert fastmap.evaluate(*scene).to_dict() == expected
+
+
+def test_more_matches_than_objects_reach_every_recall():
+    count = 100_000
+    flags = np.ones(count, bool)
+    entry = {"dtScores": -np.arange(count), "gtIgnore": [0]}
+    entry |= {"dtMatches": flags[None], "dtIgnore": ~flags[None]}
+    evaluator = COCOeval(iouType="bbox")
+    vars(evaluator.params).update(
+        imgIds=[1], catIds=[1], iouThrs=np.array([0.5]), areaRng=[[0, 1e10]], maxDets=[count]
+    )
+    evaluator.evalImgs, evaluator._paramsEval = [entry], copy.deepcopy(evaluator.params)
+    evaluator.accumulate()
+    assert evaluator.eval["recall"].item() == count
+    assert (evaluator.eval["precision"] == 1).all()
 
 
 def test_a_data_frame_of_no_results_scores_zero(scene):

@@ -12,7 +12,7 @@ from fastmap.geometry.keypoints import pose_extents, pose_shapes
 from fastmap.geometry.masks import MaskShapes, mask_ious, measure
 from fastmap.rules import Protocol
 from fastmap.scope import Scope
-from fastmap.tables import Array, GroundTruth, Masks, Records
+from fastmap.tables import Array, GroundTruth, Masks, Records, offsets
 
 
 class _Measurer:
@@ -33,9 +33,14 @@ class _Measurer:
 
 
 def _has_mask(records: Records) -> Array:
-    return (
-        np.zeros(len(records), bool) if records.masks is None else records.masks.kinds != Masks.NONE
-    )
+    """Some exporters write [[]] where there is none."""
+    masks = records.masks
+    if masks is None:
+        return np.zeros(len(records), bool)
+    present, drawn = masks.kinds != Masks.NONE, masks.kinds == Masks.POLYGONS
+    numbers_before = offsets(masks.parts[:, 1] - masks.parts[:, 0])[masks.spans[drawn]]
+    present[drawn] = numbers_before[:, 1] > numbers_before[:, 0]
+    return present
 
 
 def _with_mask_areas(measurer: _Measurer, records: Records, images: Array) -> Records:

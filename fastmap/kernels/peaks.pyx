@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t
+from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t, smaller
 from fastmap.kernels.words cimport trailing_zeros
 
 ctypedef struct Lane:
@@ -183,7 +183,8 @@ cdef class Tracer:
             self.notes[self.slots[column] + lane.step, threshold, 0] = weight
             lane.step += 1
             return
-        step = reached[<Py_ssize_t>lane.found]
+        # Per-image results from a user's own code can hold more matches than objects.
+        step = reached[<Py_ssize_t>smaller(lane.found, self.totals[column])]
         if self.group_weight != 1.0:  # The count may lie between two whole ones.
             step = self.advance(step, lane.found / self.totals[column])
         if step:
