@@ -35,9 +35,14 @@ def as_array(values: Any, name: str) -> Array:
     if hasattr(values, "toarray"):
         values = values.toarray()
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
+        # NumPy 1.23 makes objects of ragged rows, where later releases raise.
+        is_boxed = array.dtype == object and isinstance(values, list | tuple)
+        if is_boxed and any(isinstance(item, list | tuple | np.ndarray) for item in array.flat):
+            raise ValueError("its rows differ in length")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array: {error}") from None
+    return array
 
 
 def refuse_first(values: Array, wrong: Array, name: str, reason: str) -> None:

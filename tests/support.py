@@ -23,6 +23,11 @@ def shared(relative_path):
     return path
 
 
+def stored(figures):
+    """Figures that NumPy 2.4 averaged. Older releases add in another order, as the oracles do."""
+    return pytest.approx(figures, rel=0, abs=1e-15)
+
+
 def require(module_name):
     try:
         return importlib.import_module(module_name)

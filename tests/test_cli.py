@@ -12,7 +12,8 @@ import fastmap
 from fastmap.cli import main, progress
 from fastmap.sample import sample
 from fastmap.threads import run_tasks
-from tests.support import shared
+from tests.scenes import pycocotools_evaluation
+from tests.support import shared, stored
 
 COMMAND = [sys.executable, "-m", "fastmap"]
 
@@ -39,8 +40,11 @@ def test_coco_gives_its_published_figures(capsys, iou_type):
     truth = folder / "instances_val2014_100.json"
     document = printed_json(capsys, "eval", truth, results, "--iou-type", iou_type)
     expected = json.loads((folder / "expected.json").read_text())[iou_type]["stats"]
-    assert list(document["summary"].items()) == list(expected.items())
-    assert (document["version"], document["map"]) == (1, expected["AP"])
+    assert list(document["summary"]) == list(expected)
+    assert document["summary"] == stored(expected)
+    assert (document["version"], document["map"]) == (1, document["summary"]["AP"])
+    live = pycocotools_evaluation(*(json.loads(p.read_text()) for p in (truth, results)), iou_type)
+    assert list(document["summary"].values()) == list(live.stats)
 
 
 @pytest.mark.parametrize(

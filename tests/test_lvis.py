@@ -12,7 +12,7 @@ from fastmap.compat import faster
 from tests.drop_in_support import assert_equal, observed
 from tests.lvis_support import lvis_scene, real_lvis
 from tests.scenes import minus_one_for_nan
-from tests.support import shared
+from tests.support import shared, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning", "ignore:.*'warn' method")
 
@@ -160,7 +160,7 @@ def test_real_data_gives_the_stored_figures(iou_type):
     evaluator = fastmap.LVISEval(folder / "lvis_val_100.json", results, iou_type)
     evaluator.run()
     expected = json.loads((folder / "expected.json").read_text())[iou_type]
-    assert evaluator.get_results() == expected["standard_300_per_image"]
+    assert evaluator.get_results() == stored(expected["standard_300_per_image"])
 
 
 def test_running_twice_counts_nothing_twice(tmp_path):

@@ -20,7 +20,8 @@ def same(function, *arguments):
     ours, theirs = (getattr(module, function)(*arguments) for module in (mask, oracle))
     assert type(ours) is type(theirs)
     if isinstance(theirs, np.ndarray):
-        np.testing.assert_array_equal(ours, theirs, strict=True)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_array_equal(ours, theirs)
         assert ours.flags.f_contiguous == theirs.flags.f_contiguous
         assert ours.flags.writeable
     else:

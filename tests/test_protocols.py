@@ -7,7 +7,7 @@ import fastmap
 from fastmap import reference
 from fastmap.curves import _envelope_within_classes, envelope
 from tests.scenes import awkward_scene
-from tests.support import shared
+from tests.support import shared, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
 
@@ -131,7 +131,8 @@ def test_lvis_gives_its_expected_figures(iou_type, variant, options):
     paths = folder / "lvis_val_100.json", folder / f"generated_{iou_type}_results.json"
     expected = json.loads((folder / "expected.json").read_text())[iou_type][variant]
     result = fastmap.evaluate(*paths, iou_type=iou_type, **options)
-    assert list(result.summary.items()) == [(k.replace("@-1", ""), v) for k, v in expected.items()]
+    assert list(result.summary) == [name.replace("@-1", "") for name in expected]
+    assert list(result.summary.values()) == stored(list(expected.values()))
     assert result.warnings == ()
 
 
