@@ -137,7 +137,12 @@ def test_progress_shows_only_on_a_terminal(capsys, monkeypatch):
 @pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
 def test_ctrl_c_ends_a_long_read_without_a_traceback(files, tmp_path):
     os.mkfifo(pipe := tmp_path / "results.json")
-    child = subprocess.Popen([*COMMAND, "eval", files[0], pipe], stderr=subprocess.PIPE)
+    child = subprocess.Popen(
+        [*COMMAND, "eval", files[0], pipe],
+        stderr=subprocess.PIPE,
+        # A shell's background job, which this run may be, passes on an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     with ExitStack() as stack:
         stack.enter_context(child)
         stack.callback(child.kill)
