@@ -1,11 +1,13 @@
 """Which figures a protocol reports, under which names."""
 
+import math
 from dataclasses import dataclass
 
 from fastmap.rules import Protocol
 
 _SIZE_LETTERS = {"small": "s", "medium": "m", "large": "l"}
 THRESHOLD_TOLERANCE = 1e-6  # Thresholds often arrive through float32.
+CROWD_LEVELS = {"easy": (-math.inf, 0.2), "medium": (0.2, 0.8), "hard": (0.8, math.inf)}
 
 
 @dataclass(frozen=True)
@@ -71,14 +73,13 @@ def _lvis(protocol: Protocol) -> dict[str, Figure]:
 
 
 def _crowdpose(protocol: Protocol) -> dict[str, Figure]:
-    whole, infinity = headline(protocol), float("inf")
-    levels = {"easy": (-infinity, 0.2), "medium": (0.2, 0.8), "hard": (0.8, infinity)}
+    whole = headline(protocol)
     return {
         **_usual_three(protocol, "AP"),
         **_usual_three(protocol, "AR"),
         **{
             f"AP_{level}": Figure("AP", whole.area, whole.cap, crowd_index=interval)
-            for level, interval in levels.items()
+            for level, interval in CROWD_LEVELS.items()
         },
     }
 

@@ -62,6 +62,7 @@ class Protocol:
     single_precision: bool = False
     keypoint_sigmas: tuple[float, ...] = ()
     box_area_factor: float | None = None
+    box_area_in_ranges: bool = True
 
     # Matching.
     iou_thresholds: tuple[float, ...] = (0.5,)

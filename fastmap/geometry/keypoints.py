@@ -60,11 +60,13 @@ def pose_shapes(
 
     object_boxes, object_box_areas = stated_boxes(objects, threads, None, optional=True)
     if protocol.box_area_factor is None:
-        object_areas = filled(stated_areas(objects), object_box_areas)
+        scales = object_areas = filled(stated_areas(objects), object_box_areas)
     else:
-        object_areas = object_box_areas * protocol.box_area_factor
+        scales = object_areas = object_box_areas * protocol.box_area_factor
+        if not protocol.box_area_in_ranges:
+            object_areas = filled(stated_areas(objects), object_box_areas)
     labelled = np.count_nonzero(object_poses[:, :, 2] > 0, axis=1)
-    needs_box = np.isnan(object_areas) | (np.isnan(object_box_areas) & (labelled == 0))
+    needs_box = np.isnan(scales) | (np.isnan(object_box_areas) & (labelled == 0))
     if (row := first_row(needs_box)) is not None:
         raise objects.error(row, "bbox is missing, and keypoint similarity needs it for scale")
     if objects.keypoint_counts is not None:
@@ -76,7 +78,7 @@ def pose_shapes(
         object_areas,
         extents,
         detection_areas(detections, box_areas, extents[:, 2] * extents[:, 3]),
-        partial(_compare, (poses, object_poses, object_boxes, object_areas, variances)),
+        partial(_compare, (poses, object_poses, object_boxes, scales, variances)),
         needs_overlap=False,
         unlabelled_objects=labelled == 0,
         empty_detections=poses[:, :, 2].max(1) <= 0 if protocol.drop_empty_detections else None,
