@@ -13,7 +13,7 @@ import numpy as np
 
 from fastmap import memory
 from fastmap.arguments import finite_array
-from fastmap.compat.cells import Keys, Outcomes
+from fastmap.compat.cells import COUNTED, Keys, Outcomes
 from fastmap.compat.grid import Grid
 from fastmap.compat.run import Run
 from fastmap.curves import Curve, Curves
@@ -31,7 +31,6 @@ Arrays = tuple[Array, Array, Array]
 _EVERY_AREA = ((0.0, float("inf")),)
 _WORTH_A_THREAD = 100_000  # Detections.
 _DICTS_AT_ONCE = 4096  # Their float arrays of matches are ten times the size of the outcomes.
-_COUNTED = 1  # The band of every area in that range.
 
 
 def outcomes_of_dicts(entries: list[Any], keys: Keys, thresholds: int) -> Outcomes:
@@ -104,10 +103,10 @@ def _table_of_entries(entries: list[Any], grid: Grid, images: Array, keys: Keys)
         np.array([0, total]),
         np.arange(total, dtype=np.int32),
         object_classes,
-        np.full(total, _COUNTED, np.uint8),
+        np.full(total, COUNTED, np.uint8),
         np.zeros(total, np.uint8),
     )
-    bands = np.where(pool.counted, np.uint8(_COUNTED), np.uint8(UNCOUNTED))[rows]
+    bands = np.where(pool.counted, np.uint8(COUNTED), np.uint8(UNCOUNTED))[rows]
     columns = (rows.astype(np.int32), categories, pool.scores[rows], bands, ranks)
     return MatchTable(class_count, starts[[0, -1]], *columns, objects, hits)
 

@@ -4,7 +4,8 @@ import copy
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastmap.errors import InputError, shown
 
@@ -26,7 +27,34 @@ def hook(method: Method) -> Method:
 
 def overrides(instance: Any, *names: str) -> bool:
     """Whether a subclass, the instance or a monkey patch has replaced any of these hooks."""
-    return any(getattr(getattr(instance, name), "__func__", None) not in _HOOKS for name in names)
+    for name in names:
+        method = getattr(instance, name)
+        if getattr(method, "__func__", None) not in _HOOKS:
+            return True
+        if method.__name__ != name or method.__self__ is not instance:  # One hook for another.
+            return True
+    return False
+
+
+class _Lazy(cached_property[Any]):
+    """Without the lock of Python 3.10 and 3.11, which a forked child may inherit taken."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+# An attribute that is built when first read, and is an ordinary one once read or assigned.
+if TYPE_CHECKING:
+    lazy = cached_property
+else:
+    lazy = _Lazy
+
+
+def hides(instance: Any, *names: str) -> bool:
+    """Whether the class has a default or a property in place of any of these lazy attributes."""
+    return not all(isinstance(getattr(type(instance), name), _Lazy) for name in names)
 
 
 @contextmanager

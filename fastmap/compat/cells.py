@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Clients take a match of 0 for none. This one is true, above 0, and 0 as an integer.
 MATCH_WITHOUT_NUMBER = 0.5
+COUNTED = 1  # The band of every area, under a protocol whose one range holds them all.
 
 
 class Keys(NamedTuple):

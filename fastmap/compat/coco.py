@@ -26,9 +26,7 @@ def _isArrayLike(value: Any) -> bool:
 
 
 def id_list(ids: Any) -> Any:
-    """One id or several. A string is one id."""
-    if ids is None:
-        return []
+    """One id or several. A string is one id, and so is None, which matches nothing."""
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
     return ids if _isArrayLike(ids) and not isinstance(ids, str) else [ids]
 
@@ -50,6 +48,7 @@ class COCO(Dataset, Talkative):
     _INDEX_NAMES = Index("anns", "imgToAnns", "catToImgs")
     _LOOKUPS = ("getAnnIds", "loadAnns")
     _TO_RLE = "annToRLE"
+    _listed_ids = staticmethod(id_list)
 
     def __init__(self, annotation_file: Any = None, *, verbose: bool | None = None) -> None:
         """Load a JSON file or take a parsed one. `verbose=False` silences it and its results."""
@@ -65,7 +64,7 @@ class COCO(Dataset, Talkative):
         if is_built := isinstance(annotation_file, Mapping):
             self.dataset = annotation_file
         else:
-            is_built = self._load(annotation_file, lazily=not overrides(self, "createIndex"))
+            is_built = self._load(annotation_file, lazily=self._can_defer("createIndex"))
         self._say(f"Done (t={time.perf_counter() - start:0.2f}s)")
         if is_built:
             self.createIndex()
@@ -91,12 +90,12 @@ class COCO(Dataset, Talkative):
         self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
     ) -> list[Any]:
         """The ids of the annotations that pass every given filter. Area bounds are exclusive."""
-        if len(images := id_list(imgIds)):
+        if len(images := self._listed_ids(imgIds)):
             by_image = self.imgToAnns
             found = [record for image in images for record in by_image.get(image, ())]
         else:
             found = self.dataset["annotations"]
-        found = _having(found, "category_id", id_list(catIds))
+        found = _having(found, "category_id", self._listed_ids(catIds))
         if areaRng is not None and len(areaRng):
             found = [record for record in found if areaRng[0] < record["area"] < areaRng[1]]
         if iscrowd is not None:
@@ -107,12 +106,14 @@ class COCO(Dataset, Talkative):
         """The ids of the classes that pass every given filter, in the file's order."""
         found = self._listings()["categories"]
         for key, names in (("name", catNms), ("supercategory", supNms)):
-            found = _having(found, key, names if isinstance(names, str) else id_list(names))
-        return [category["id"] for category in _having(found, "id", id_list(catIds))]
+            found = _having(
+                found, key, names if isinstance(names, str) else self._listed_ids(names)
+            )
+        return [category["id"] for category in _having(found, "id", self._listed_ids(catIds))]
 
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
         """The ids of the images, among those given, that hold every given class."""
-        images, categories = id_list(imgIds), id_list(catIds)
+        images, categories = self._listed_ids(imgIds), self._listed_ids(catIds)
         if not len(images) and not len(categories):
             return self._image_ids()
         # The order is that of these very sets, and data loaders depend on it.
@@ -124,13 +125,13 @@ class COCO(Dataset, Talkative):
 
     @hook
     def loadAnns(self, ids: Any = ()) -> list[Record]:
-        return list(map(self.anns.__getitem__, id_list(ids)))
+        return list(map(self.anns.__getitem__, self._listed_ids(ids)))
 
     def loadCats(self, ids: Any = ()) -> list[Record]:
-        return list(map(self.cats.__getitem__, id_list(ids)))
+        return list(map(self.cats.__getitem__, self._listed_ids(ids)))
 
     def loadImgs(self, ids: Any = ()) -> list[Record]:
-        return list(map(self.imgs.__getitem__, id_list(ids)))
+        return list(map(self.imgs.__getitem__, self._listed_ids(ids)))
 
     def showAnns(self, anns: list[Record], draw_bbox: bool = False) -> int | None:
         """Draw annotations on Matplotlib's current axes, or print captions."""
@@ -158,11 +159,11 @@ class COCO(Dataset, Talkative):
         target._say("Loading and preparing results...")
         start = time.perf_counter()
         if isinstance(resFile, np.ndarray) and resFile.ndim == 2:
-            if overrides(self, "loadNumpyAnnotations") or overrides(target, "createIndex"):
+            if overrides(self, "loadNumpyAnnotations") or not target._can_defer("createIndex"):
                 resFile = self.loadNumpyAnnotations(resFile)
             else:
                 target._say_converting(resFile)
-        target._name, results = open_results(resFile, lazily=not overrides(target, "createIndex"))
+        target._name, results = open_results(resFile, lazily=target._can_defer("createIndex"))
         check_images(results, target._name, set(self.getImgIds()))
 
         content = {"info": copy.deepcopy(listings.get("info", {}))}

@@ -12,7 +12,7 @@ from fastmap.compat import mask as maskUtils
 from fastmap.compat.accumulation import Arrays
 from fastmap.compat.basics import Record, Talkative, hook, overrides
 from fastmap.compat.cells import Keys
-from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries
+from fastmap.compat.evaluator import SIZES, Evaluator, defined_mean, lazy_entries, summary_line
 from fastmap.compat.grid import Grid, numbers, sorted_ids
 from fastmap.compat.stepwise import match_cell, overlaps, pose_similarities, ranked
 from fastmap.errors import InputError, shown
@@ -20,8 +20,6 @@ from fastmap.protocols import COCO, resolve
 from fastmap.rules import Protocol
 
 __all__ = ["COCOeval", "Params", "maskUtils"]
-
-_SIZES = ("small", "medium", "large")
 
 _protocol = lru_cache(16)(resolve)
 
@@ -112,8 +110,11 @@ class COCOeval(Evaluator, Talkative):
     def _rules(self) -> Protocol:
         return COCO
 
+    def _iou_type(self) -> str:
+        return self.params.iouType
+
     def _base_protocol(self) -> Protocol:
-        if (iou_type := self.params.iouType) != "keypoints":
+        if (iou_type := self._iou_type()) != "keypoints":
             return _protocol(self._rules(), iou_type)
         sigmas = getattr(self.params, "kpt_oks_sigmas", None)
         rules = {} if sigmas is None else {"keypoint_sigmas": numbers(sigmas, "kpt_oks_sigmas")}
@@ -146,23 +147,16 @@ class COCOeval(Evaluator, Talkative):
         self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
 
     def _evaluate_stepwise(self) -> None:
-        if not overrides(self, "_prepare", "computeIoU", "computeOks"):
+        if not (overrides(self, "_prepare", "computeIoU", "computeOks") or self._has_own_iou()):
             # The shapes mean what they always do, so the engine's checks and warnings apply.
             grid, protocol = _grid(self.params), self._base_protocol()
             self._evaluate_quickly(self.cocoGt, self.cocoDt, grid, protocol)
         self._prepare()
-        p, match = self.params, self.evaluateImg
-        compare = self.computeOks if p.iouType == "keypoints" else self.computeIoU
-        columns = p.catIds if p.useCats else [-1]
-        self.ious = {
-            (image, column): compare(image, column) for image in p.imgIds for column in columns
-        }
-        self.evalImgs = [
-            match(image, column, area_range, p.maxDets[-1])
-            for column in columns
-            for area_range in p.areaRng
-            for image in p.imgIds
-        ]
+        compare = self.computeOks if self._iou_type() == "keypoints" else self.computeIoU
+        self._step_through(_grid(self.params), compare, self.evaluateImg, self.params.maxDets[-1])
+
+    def _iou_function(self) -> Any:
+        return maskUtils.iou
 
     def _sides(self, image: Any, category: Any) -> tuple[list[Record], list[Record]]:
         if not self.params.useCats:
@@ -175,7 +169,8 @@ class COCOeval(Evaluator, Talkative):
         (objects, found), p = self._sides(imgId, catId), self.params
         if not objects or not found:
             return []
-        return overlaps(ranked(found, p.maxDets[-1]), objects, p.iouType, crowds=True)
+        found = ranked(found, p.maxDets[-1])
+        return overlaps(self._iou_function(), found, objects, p.iouType, crowds=True)
 
     @hook
     def computeOks(self, imgId: Any, catId: Any) -> Any:
@@ -234,11 +229,8 @@ class COCOeval(Evaluator, Talkative):
         if size in labels[: len(p.areaRng)] and cap in caps:
             values = self._plane(is_precision, labels.index(size), caps.index(cap))[..., classes]
             figure = defined_mean(values, p.iouThrs, threshold)
-        title = "Average Precision  (AP)" if is_precision else "Average Recall     (AR)"
-        span = np.ravel(p.iouThrs)[[0, -1]] if threshold is None else [threshold]
-        iou = ":".join(f"{value:0.2f}" for value in span)
-        setting = f"IoU={iou:<9} | area={size:>6} | maxDets={int(cap):>3} {ending}"
-        self._say(f" {title} @[ {setting}] = {figure:0.3f}")
+        setting = f"area={size:>6} | maxDets={int(cap):>3} {ending}"
+        self._say(summary_line(is_precision, p.iouThrs, threshold, setting, figure))
         return figure
 
     def _summary_lines(self) -> list[tuple[Any, ...]]:
@@ -251,9 +243,9 @@ class COCOeval(Evaluator, Talkative):
         return [
             (True, 100 if 100 in caps else max(caps)),
             *((True, three[2], threshold) for threshold in (0.5, 0.75)),
-            *((True, three[2], None, size) for size in _SIZES),
+            *((True, three[2], None, size) for size in SIZES),
             *((False, cap) for cap in three),
-            *((False, three[2], None, size) for size in _SIZES),
+            *((False, three[2], None, size) for size in SIZES),
         ]
 
     def _check_accumulated(self) -> None:

@@ -9,12 +9,11 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from fastmap.compat import mask
-from fastmap.compat.basics import Record, Versioned, collector_paused, overrides
+from fastmap.compat.basics import Record, Versioned, collector_paused, hides, lazy, overrides
 from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.sources import AnnotationFile, ImageList, Source
 from fastmap.errors import InputError, shown
@@ -95,15 +94,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def index_part(part: str) -> Any:
-    """An attribute that is an ordinary one once it has been read or assigned."""
-
     def read(dataset: "Dataset") -> Any:
         if dataset._pending is None:
             raise AttributeError(f"this {type(dataset).__name__} has no index yet")
         index = dataset._pending.build()
         return dataset._pending.content if part == "content" else getattr(index, part)
 
-    return cached_property(read)
+    return lazy(read)
 
 
 class Dataset(Versioned):
@@ -120,13 +117,13 @@ class Dataset(Versioned):
     _outline: Any = None  # The stand-in for a mask that the first result was given.
     _has_derived_ignore = False  # Whether an evaluator has overwritten the `ignore` fields.
 
-    @cached_property
+    @lazy
     def imgs(self) -> dict[Any, Record]:
         if self._pending is None:
             raise AttributeError(f"this {type(self).__name__} has no index yet")
         return self._pending.image_index()[0]
 
-    @cached_property
+    @lazy
     def _shadowed_images(self) -> list[Record]:
         return [] if self._pending is None else self._pending.image_index()[1]
 
@@ -145,6 +142,13 @@ class Dataset(Versioned):
                 return self._pending.images
             return list(self._pending.content["images"])
         return list(self.dataset["images"])
+
+    def _can_defer(self, *hooks: str) -> bool:
+        """Whether the dicts can wait until they are read, given the hooks that make them."""
+        return not overrides(self, *hooks) and not hides(self, *self._lazy_names())
+
+    def _lazy_names(self) -> tuple[str, ...]:
+        return ("dataset", "imgs", "_shadowed_images", *self._INDEX_NAMES)
 
     def _load(self, path: Any, lazily: bool) -> bool:
         """Read ground truth, and return whether its dicts had to be built."""
@@ -175,7 +179,7 @@ class Dataset(Versioned):
         return True
 
     def _defer(self, content: Record, source: Source, images: ImageList | None) -> None:
-        for name in ("dataset", "imgs", "_shadowed_images", *self._INDEX_NAMES):
+        for name in self._lazy_names():
             vars(self).pop(name, None)
         self._pending = Pending(content, source, images)
         with self._naming_faults():

@@ -6,14 +6,13 @@ built from it when they are first read, and are ordinary attributes from then on
 
 import datetime
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastmap.compat import mask
 from fastmap.compat.accumulation import Arrays, RunCurves, accumulate_entries
-from fastmap.compat.basics import Record, Versioned, collector_paused, overrides
+from fastmap.compat.basics import Record, Versioned, collector_paused, hides, lazy, overrides
 from fastmap.compat.cells import Keys
 from fastmap.compat.grid import Grid
 from fastmap.compat.inputs import encode_masks
@@ -21,10 +20,11 @@ from fastmap.compat.run import Run
 from fastmap.compat.stepwise import Groups, flag_ignored, grouped, taking_part
 from fastmap.errors import InputError
 from fastmap.figures import THRESHOLD_TOLERANCE
+from fastmap.kernels.mask_matrix import iou
 from fastmap.rules import Protocol
 from fastmap.tables import Array
 
-_STOCK_IOU = mask.iou
+SIZES = ("small", "medium", "large")
 
 
 def lazy_entries() -> Any:
@@ -32,7 +32,7 @@ def lazy_entries() -> Any:
         run = evaluator._last_run()
         return run.cells.entries(run.grid.columns)
 
-    return cached_property(build)
+    return lazy(build)
 
 
 def defined_mean(values: Array, thresholds: Any, threshold: float | None) -> Any:
@@ -43,6 +43,15 @@ def defined_mean(values: Array, thresholds: Any, threshold: float | None) -> Any
     return defined.mean() if len(defined) else -1
 
 
+def summary_line(
+    is_precision: bool, thresholds: Any, threshold: float | None, setting: str, figure: float
+) -> str:
+    title = "Average Precision  (AP)" if is_precision else "Average Recall     (AR)"
+    span = np.ravel(thresholds)[[0, -1]] if threshold is None else [threshold]
+    shown = ":".join(f"{value:0.2f}" for value in span)
+    return f" {title} @[ IoU={shown:<9} | {setting}] = {figure:0.3f}"
+
+
 class Evaluator(Versioned):
     _KEYS: Keys
     _ENTRIES: str  # The attribute that holds the per-image results.
@@ -51,12 +60,14 @@ class Evaluator(Versioned):
     _run: Run | None = None
     _unbuilt: tuple[RunCurves, Record] | None = None  # What `eval` is to be made of.
 
-    @cached_property
+    @lazy
     def eval(self) -> Record:
         if self._unbuilt is None:
             raise AttributeError("run accumulate() first")
-        (curves, fields), self._unbuilt = self._unbuilt, None
-        return self._with_arrays(fields, curves.arrays())
+        curves, fields = self._unbuilt
+        built = vars(self).setdefault("eval", self._with_arrays(fields, curves.arrays()))
+        self._unbuilt = None  # Only now, so that an interruption loses nothing.
+        return built
 
     def _with_arrays(self, fields: Record, arrays: Arrays) -> Record:
         raise NotImplementedError
@@ -66,19 +77,19 @@ class Evaluator(Versioned):
             raise AttributeError("run evaluate() first")
         return self._run
 
-    @cached_property
+    @lazy
     def ious(self) -> dict[tuple[Any, Any], Any]:
         return self._last_run().similarities()
 
-    @cached_property
+    @lazy
     def _gts(self) -> Groups:
         return self._run_groups[0]
 
-    @cached_property
+    @lazy
     def _dts(self) -> Groups:
         return self._run_groups[1]
 
-    @cached_property
+    @lazy
     def _run_groups(self) -> tuple[Groups, Groups]:
         run = self._last_run()
         return self._groups(*run.datasets, run.grid, run.protocol)
@@ -110,8 +121,31 @@ class Evaluator(Versioned):
         objects = [record for cell in cells for record in drawn.get(cell, ())]
         return objects, [record for cell in cells for record in claimed.get(cell, ())]
 
+    def _iou_function(self) -> Any:
+        """Clients replace the mask module's `iou`, or the module in the evaluator's namespace."""
+        raise NotImplementedError
+
+    def _has_own_iou(self) -> bool:
+        return self._iou_function() is not iou
+
     def _is_customised(self) -> bool:
-        return overrides(self, *self._HOOKS) or mask.iou is not _STOCK_IOU
+        is_hidden = hides(self, self._ENTRIES, "eval", "ious", "_gts", "_dts")
+        return is_hidden or overrides(self, *self._HOOKS) or self._has_own_iou()
+
+    def _step_through(
+        self, grid: Grid, compare: Callable[..., Any], match: Callable[..., Any], *cap: int
+    ) -> None:
+        images, columns = grid.images, grid.columns
+        self.ious = {
+            (image, column): compare(image, column) for image in images for column in columns
+        }
+        entries = [
+            match(image, column, area_range, *cap)
+            for column in columns
+            for area_range in grid.area_ranges
+            for image in images
+        ]
+        setattr(self, self._ENTRIES, entries)
 
     def _evaluate_quickly(self, truth: Any, results: Any, grid: Grid, base: Protocol) -> None:
         if truth is None or results is None:
@@ -124,7 +158,7 @@ class Evaluator(Versioned):
             vars(self).pop(name, None)
 
     def _has_unread_entries(self) -> bool:
-        is_plain = isinstance(getattr(type(self), self._ENTRIES), cached_property)
+        is_plain = not hides(self, self._ENTRIES)
         return self._run is not None and is_plain and self._ENTRIES not in vars(self)
 
     def _check_evaluated(self) -> None:

@@ -10,10 +10,13 @@ import numpy as np
 from fastmap.axes import Axis
 from fastmap.compat import coco, cocoeval, mask
 from fastmap.compat.basics import Record
+from fastmap.compat.evaluator import summary_line
+from fastmap.compat.faster_extras import crowd_levels, mark_matches, matched_pairs, mean_curve_area
 from fastmap.compat.inputs import annotation_dicts
 from fastmap.compat.lvis_eval import frequency_groups
 from fastmap.errors import InputError
 from fastmap.protocols import COCO as COCO_RULES
+from fastmap.protocols import CROWDPOSE
 from fastmap.rules import Protocol
 
 __all__ = ["COCO", "COCOeval", "COCOeval_faster", "Params", "mask"]
@@ -23,6 +26,8 @@ Params = cocoeval.Params
 _LOGGER = logging.getLogger("faster_coco_eval")
 # Unlike the lvis package, this style keeps COCO's crowds and its cap for each image and class.
 _LVIS_STYLE = COCO_RULES.replace(verified_only=True)
+_BOX_SCALE = COCO_RULES.replace(box_area_factor=CROWDPOSE.box_area_factor, box_area_in_ranges=False)
+_CROWDS = "keypoints_crowd"
 _FREQUENCIES = ("r", "c", "f")
 
 
@@ -61,8 +66,14 @@ class COCO(coco.COCO):
         kept = [r for r in results.dataset["annotations"] if r.get("score", 1) >= min_score]
         return coco.COCO.loadRes(self, kept)
 
+    @staticmethod
+    def _listed_ids(ids: Any) -> Any:
+        return [] if ids is None else coco.id_list(ids)
+
     def getAnns(self, imgIds: Any = None, catIds: Any = None) -> list[Record]:
-        return annotation_dicts(self, coco.id_list(imgIds) or None, coco.id_list(catIds) or None)
+        return annotation_dicts(
+            self, self._listed_ids(imgIds) or None, self._listed_ids(catIds) or None
+        )
 
     def get_ann_ids(
         self, img_ids: Any = (), cat_ids: Any = (), area_rng: Any = (), iscrowd: Any = None
@@ -109,16 +120,17 @@ class COCOeval_faster(cocoeval.COCOeval):
         separate_eval: bool = False,
         **_tuning: Any,
     ) -> None:
-        if extra_calc or not use_area:
-            raise InputError("fastmap has neither extra_calc nor use_area=False")
-        super().__init__(cocoGt, cocoDt, iouType)
+        has_poses = iouType in ("keypoints", _CROWDS)
+        super().__init__(cocoGt, cocoDt, "keypoints" if has_poses else iouType)
+        self.params.iouType = iouType
         self.print_function = print_function or self._default_printer()
-        self.lvis_style, self.separate_eval = lvis_style and iouType != "keypoints", separate_eval
+        self.lvis_style, self.separate_eval = lvis_style and not has_poses, separate_eval
+        self.extra_calc, self.matched, self.use_area = extra_calc, False, use_area
         if iouType == "keypoints" and cocoGt is not None:
             self.params.catIds = _annotated_classes(cocoGt)
-        if iouType == "keypoints" and kpt_oks_sigmas is not None:
+        if has_poses and kpt_oks_sigmas is not None:
             self.params.kpt_oks_sigmas = np.array(kpt_oks_sigmas)
-        if iouType != "keypoints" and ranges is not None:
+        if not has_poses and ranges is not None:
             self.params.areaRng[1:], self.params.areaRngLbl[1:] = ranges.values(), ranges
 
     @staticmethod
@@ -126,7 +138,12 @@ class COCOeval_faster(cocoeval.COCOeval):
         return _LOGGER.info
 
     def _rules(self) -> Protocol:
+        if self._iou_type() == "keypoints" and not self.use_area:
+            return _BOX_SCALE
         return _LVIS_STYLE if self.lvis_style else COCO_RULES
+
+    def _iou_type(self) -> str:
+        return "keypoints" if self.params.iouType == _CROWDS else self.params.iouType
 
     def _say(self, line: str) -> None:
         self.print_function(line)
@@ -135,16 +152,39 @@ class COCOeval_faster(cocoeval.COCOeval):
         key = "not_exhaustive_category_ids"
         return self.cocoGt.imgs[image].get(key, ()) if self.lvis_style else ()
 
+    def accumulate(self, p: Any = None) -> None:
+        super().accumulate(p)
+        self.matched = False
+        if self.extra_calc:
+            self.eval["matched"] = mark_matches(self.cocoGt, self.cocoDt, self._matched_pairs())
+            self.matched = True
+
+    def _matched_pairs(self) -> dict[tuple[Any, Any], float]:
+        run = None if self._is_customised() else self._run
+        if run is None or run.grid.images != list(self.params.imgIds):
+            raise InputError(
+                "extra_calc needs one evaluate() of all the images, with none of its steps replaced"
+            )
+        return matched_pairs(run.cells)
+
+    def compute_mIoU(self) -> float:
+        ious = list(self._matched_pairs().values())
+        return sum(ious) / len(ious) if ious else 0.0
+
+    def compute_mAUC(self) -> float:
+        self._check_accumulated()
+        return mean_curve_area(self.eval["precision"][0], self.params.recThrs)
+
     def _labelled_lines(self) -> dict[str, tuple[Any, ...] | None]:
         """What each figure is. LVIS style has three recalls, 0 where there are fewer caps."""
         p = self.params
         caps = list(p.maxDets)
         cap = caps[-1]
         usual = {"all": None, "50": 0.5, "75": 0.75}
-        sizes = {size: (cap, None, size) for size in p.areaRngLbl[1:]}
+        sizes = {size: (cap, None, size) for size in p.areaRngLbl[1:] if p.iouType != _CROWDS}
         precisions = {name: (cap, threshold) for name, threshold in usual.items()} | sizes
         recalls: dict[str, Any] = precisions
-        if p.iouType != "keypoints":
+        if self._iou_type() != "keypoints":
             has_places = self.lvis_style or caps == [1, 10, 100]
             names = ["all", "second", "third", *caps[3:]] if has_places else caps
             recalls = dict.fromkeys(map(str, names))
@@ -154,6 +194,8 @@ class COCOeval_faster(cocoeval.COCOeval):
         return lines | {f"AR_{name}": line and (False, *line) for name, line in recalls.items()}
 
     def summarize(self) -> None:
+        if not self.separate_eval and not self._has_accumulated():
+            super().accumulate()  # There, `evaluate()` accumulates too.
         self._check_accumulated()
         lines, figures, by_frequency = self._labelled_lines(), {}, {}
         ending = "catIds=all" if self.lvis_style else ""
@@ -161,9 +203,29 @@ class COCOeval_faster(cocoeval.COCOeval):
             if self.lvis_style and label == "AR_all":
                 by_frequency = self._report_frequencies()
             figures[label] = self._report(*line, ending=ending) if line else 0.0
-        self.all_stats = np.array([*figures.values(), *by_frequency.values()], float)
-        self._labels = [*figures, *by_frequency]
-        self.stats = self.all_stats[: len(lines) - 2 * (self.params.iouType != "keypoints")]
+        if self.params.iouType == _CROWDS:
+            figures |= self._report_crowd_levels()
+        usual = len(figures) - 2 * (self._iou_type() != "keypoints")
+        figures |= by_frequency
+        if self.matched:
+            figures["mIoU"] = self.compute_mIoU()
+            figures[f"mAUC_{int(self.params.iouThrs[0] * 100)}"] = self.compute_mAUC()
+        self._labels, self.all_stats = list(figures), np.array(list(figures.values()), float)
+        self.stats = self.all_stats[:usual]
+
+    def _report_crowd_levels(self) -> dict[str, float]:
+        """Each level takes all its images in the data set, whichever `params` names."""
+        part, figures = copy.copy(self), {}
+        part.params, part.print_function = copy.deepcopy(self.params), _LOGGER.debug
+        p, part.extra_calc = part.params, False
+        for level, p.imgIds in crowd_levels(self.cocoGt).items():
+            p.catIds = copy.copy(self._paramsEval.catIds)
+            part.evaluate()
+            part.accumulate()
+            figure = figures[f"AP_{level}"] = round(part.eval["precision"][..., 0, :].mean(), 4)
+            setting = f"type={level:>6} | maxDets={int(p.maxDets[-1]):>3} "
+            self._say(summary_line(True, p.iouThrs, None, setting, figure))
+        return figures
 
     def _report_frequencies(self) -> dict[str, float]:
         p = self.params

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import index
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from fastmap.arguments import finite_array
 from fastmap.axes import Axis, as_ids
+from fastmap.compat.basics import lazy
 from fastmap.errors import InputError, shown
 from fastmap.rules import Protocol
 from fastmap.tables import Ids
@@ -79,11 +80,11 @@ class Grid:
         """Of `evalImgs`."""
         return len(self.columns), len(self.bounds), len(self.images)
 
-    @cached_property
+    @lazy
     def image_axis(self) -> Axis:
         return id_axis(self.images, "the list of image ids")
 
-    @cached_property
+    @lazy
     def category_axis(self) -> Axis:
         return id_axis(self.categories, "the list of class ids")
 

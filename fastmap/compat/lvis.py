@@ -45,7 +45,7 @@ class LVIS(Dataset):
         if overrides(self, "_load_json"):
             self.dataset = self._load_json(annotation_path)
             self._create_index()
-        elif self._load(annotation_path, lazily=not overrides(self, "_create_index")):
+        elif self._load(annotation_path, lazily=self._can_defer("_create_index")):
             self._create_index()
 
     @hook
@@ -141,14 +141,13 @@ class LVISResults(LVIS):
         self.logger.info("Loading and preparing results.")
         if isinstance(results, str | os.PathLike) and overrides(self, "_load_json"):
             results = self._load_json(results)
-        is_plain = not overrides(self, "_create_index", "limit_dets_per_image")
+        is_plain = self._can_defer("_create_index", "limit_dets_per_image")
         self._name, found = open_results(results, lazily=is_plain)
         listings = truth._listings() if isinstance(truth, Dataset) else truth.dataset
         check_images(found, self._name, set(truth.get_img_ids()))
         if max_dets >= 0 and isinstance(found, Results):
-            scores = checked_scores(
-                records := found.scored(), thread_count()
-            )  # A cap must not hide a NaN.
+            records = found.scored()
+            scores = checked_scores(records, thread_count())  # A cap must not hide a NaN.
             found.kept = best_rows(records.image_ids, scores, max_dets)
         elif max_dets >= 0:
             found = self.limit_dets_per_image(found, max_dets)

@@ -4,17 +4,16 @@ import logging
 import os
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastmap.compat import mask as mask_utils
 from fastmap.compat.accumulation import Arrays
-from fastmap.compat.basics import Record, hook
+from fastmap.compat.basics import Record, hook, lazy
 from fastmap.compat.cells import Keys
 from fastmap.compat.cocoeval import area_ranges
-from fastmap.compat.evaluator import Evaluator, defined_mean, lazy_entries
+from fastmap.compat.evaluator import SIZES, Evaluator, defined_mean, lazy_entries, summary_line
 from fastmap.compat.grid import Grid, sorted_ids
 from fastmap.compat.inputs import encode_masks
 from fastmap.compat.lvis import LVIS, LVISResults
@@ -28,7 +27,6 @@ from fastmap.rules import Protocol
 
 __all__ = ["LVISEval", "Params", "mask_utils"]
 
-_SIZES = ("small", "medium", "large")
 _KEYS = Keys(
     *("image_id", "category_id", "area_rng", None, "dt_ids", "gt_ids"),
     *("dt_matches", "gt_matches", "dt_scores", "gt_ignore", "dt_ignore"),
@@ -123,7 +121,7 @@ class LVISEval(Evaluator):
     def _base_protocol(self) -> Protocol:
         return resolve(LVIS_RULES, self.params.iou_type, max_per_image=None)
 
-    @cached_property
+    @lazy
     def img_nel(self) -> dict[Any, list[Any]]:
         """For each image, the classes that are not exhaustively drawn."""
         images, key = self.lvis_gt.imgs, "not_exhaustive_category_ids"
@@ -159,18 +157,10 @@ class LVISEval(Evaluator):
             self._note_labels()
             return
         self._prepare()
-        columns = self._grid().columns
-        self.ious = {
-            (image, column): self.compute_iou(image, column)
-            for image in p.img_ids
-            for column in columns
-        }
-        self.eval_imgs = [
-            self.evaluate_img(image, column, area_range)
-            for column in columns
-            for area_range in p.area_rng
-            for image in p.img_ids
-        ]
+        self._step_through(self._grid(), self.compute_iou, self.evaluate_img)
+
+    def _iou_function(self) -> Any:
+        return mask_utils.iou
 
     @hook
     def _get_gt_dt(self, img_id: Any, cat_id: Any) -> tuple[list[Record], list[Record]]:
@@ -180,7 +170,8 @@ class LVISEval(Evaluator):
     def compute_iou(self, img_id: Any, cat_id: Any) -> Any:
         """The IoUs of the ranked detections with the objects, or [] if either side is empty."""
         objects, found = self._get_gt_dt(img_id, cat_id)
-        return overlaps(ranked(found, None), objects, self.params.iou_type, crowds=False)
+        found = ranked(found, None)
+        return overlaps(self._iou_function(), found, objects, self.params.iou_type, crowds=False)
 
     @hook
     def evaluate_img(self, img_id: Any, cat_id: Any, area_rng: Any) -> Record | None:
@@ -234,12 +225,12 @@ class LVISEval(Evaluator):
         cap, results = self.params.max_dets, self.results
         for ending, threshold in (("", None), ("50", 0.5), ("75", 0.75)):
             results[f"AP{ending}"] = self._summarize("ap", iou_thr=threshold)
-        for size in _SIZES:
+        for size in SIZES:
             results[f"AP{size[0]}"] = self._summarize("ap", area_rng=size)
         for group, letter in enumerate("rcf"):
             results[f"AP{letter}"] = self._summarize("ap", freq_group_idx=group)
         results[f"AR@{cap}"] = self._summarize("ar")
-        for size in _SIZES:
+        for size in SIZES:
             results[f"AR{size[0]}@{cap}"] = self._summarize("ar", area_rng=size)
 
     def run(self) -> None:
@@ -250,14 +241,12 @@ class LVISEval(Evaluator):
     def print_results(self) -> None:
         p = self.params
         for name, figure in self.results.items():
-            title = "Average Precision  (AP)" if "AP" in name else "Average Recall     (AR)"
             kind = name[2:3]
-            span = [int(name[2:]) / 100] if kind.isdigit() else np.ravel(p.iou_thrs)[[0, -1]]
-            iou = ":".join(f"{value:0.2f}" for value in span)
+            threshold = int(name[2:]) / 100 if kind.isdigit() else None
             size = kind if kind in ("s", "m", "l") else "all"
             group = kind if kind in ("r", "c", "f") else "all"
-            setting = f"IoU={iou:<9} | area={size:>6} | maxDets={p.max_dets:>3} catIds={group:>3}"
-            print(f" {title} @[ {setting}] = {figure:0.3f}")
+            setting = f"area={size:>6} | maxDets={p.max_dets:>3} catIds={group:>3}"
+            print(summary_line("AP" in name, p.iou_thrs, threshold, setting, figure))
 
     def get_results(self) -> "OrderedDict[str, Any]":
         if not self.results:

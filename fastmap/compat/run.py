@@ -1,14 +1,12 @@
 """One quick `evaluate()`: the engine's match table, and what is derived from it on request."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastmap.axes import as_ids
-from fastmap.compat import mask
-from fastmap.compat.basics import Versioned, collector_paused
+from fastmap.compat.basics import Versioned, collector_paused, lazy
 from fastmap.compat.cells import Cells, Keys
 from fastmap.compat.grid import Grid
 from fastmap.compat.inputs import covers_images, read_tables
@@ -16,6 +14,7 @@ from fastmap.errors import InputError, warn
 from fastmap.evaluation import Evaluation, match_inputs
 from fastmap.geometry.measuring import measure_shapes
 from fastmap.grouping import group_members
+from fastmap.kernels.mask_matrix import iou
 from fastmap.kernels.matching import Kind
 from fastmap.rules import Protocol
 from fastmap.scope import place_inputs
@@ -57,7 +56,7 @@ class Run(Versioned):
         """The ids of the table's classes."""
         return [-1] if self.grid.joined else self.grid.category_axis.ids.tolist()
 
-    @cached_property
+    @lazy
     def cells(self) -> Cells:
         return Cells(self)
 
@@ -84,7 +83,7 @@ class Run(Versioned):
         if shapes.compare is None:
             boxes, object_boxes = shapes.detection_boxes[rows], shapes.object_boxes[object_rows]
             spans = map(cells.spans, chosen.tolist())
-            return [mask.iou(boxes[own], object_boxes[its], crowd[its]) for own, its in spans]
+            return [iou(boxes[own], object_boxes[its], crowd[its]) for own, its in spans]
         starts, places = group_members(cells.starts, chosen)
         heights, widths = np.diff(starts), np.diff(cells.object_starts)[chosen]
         targets = group_members(cells.object_starts, np.repeat(chosen, heights))[1]

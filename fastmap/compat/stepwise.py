@@ -11,7 +11,7 @@ import numpy as np
 from fastmap.arguments import finite_array
 from fastmap.compat import mask
 from fastmap.compat.basics import Record
-from fastmap.compat.cells import match_marks, unpack_lanes
+from fastmap.compat.cells import COUNTED, match_marks, unpack_lanes
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.grid import Grid
 from fastmap.compat.inputs import annotation_dicts
@@ -30,7 +30,6 @@ from fastmap.tables import Array
 Groups = defaultdict[tuple[Any, Any], list[Record]]
 
 _SCORE = itemgetter("score")
-_COUNTED = 1  # The band of every area in the one range of `_rules`.
 
 
 def area_of(record: Record) -> float:
@@ -82,7 +81,9 @@ def ranked(detections: list[Record], cap: int | None) -> list[Record]:
     return sorted(detections, key=_SCORE, reverse=True)[:cap]
 
 
-def overlaps(detections: list[Record], objects: list[Record], iou_type: str, crowds: bool) -> Any:
+def overlaps(
+    iou: Any, detections: list[Record], objects: list[Record], iou_type: str, crowds: bool
+) -> Any:
     if iou_type not in ("bbox", "segm"):
         raise InputError(f"IoUs are for the types 'bbox' and 'segm', not {shown(iou_type)}")
     if not detections or not objects:
@@ -92,8 +93,8 @@ def overlaps(detections: list[Record], objects: list[Record], iou_type: str, cro
     place = f"image {shown(objects[0].get('image_id'))}"
     if iou_type == "bbox":
         sides = [finite_array(side, f"{place}: bbox", 2) for side in sides]
-    ious = mask.iou(sides[0], sides[1], [crowds and bool(o.get("iscrowd")) for o in objects])
-    if iou_type == "segm" and ious.min() < 0:
+    ious = iou(sides[0], sides[1], [crowds and bool(o.get("iscrowd")) for o in objects])
+    if iou_type == "segm" and np.min(ious) < 0:
         raise InputError(f"{place}: the masks differ in size")
     return ious
 
@@ -129,7 +130,7 @@ def _matched(
     if not len(rows):
         return None
     pairs = Pairs(rows.astype(np.int32), columns.astype(np.int32), values[rows, columns])
-    bands = np.where(skipped, np.uint8(UNCOUNTED), np.uint8(_COUNTED))
+    bands = np.where(skipped, np.uint8(UNCOUNTED), np.uint8(COUNTED))
     kinds = np.array(reusable, np.uint8) * np.uint8(Kind.REUSABLE)
     unused = pairs.objects[:0]
     objects = Objects(unused, unused, unused, bands, kinds)

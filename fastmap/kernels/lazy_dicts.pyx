@@ -1,9 +1,14 @@
 """Dicts that are filled when first used, for `evalImgs`, which is mostly moved about unread.
 
 They must be true dicts: NumPy would take any other mapping for a sequence and unpack it.
+
+C code can read a dict's storage without calling its methods, so an unfilled one is not empty. It
+holds a notice, which makes the json module ask for the items, and which no encoder can write.
 """
 
 import numpy as np
+
+from cpython.dict cimport PyDict_SetItem
 
 from fastmap.kernels.types cimport offset_t
 
@@ -11,6 +16,8 @@ cdef extern from "Python.h":
     bint PyObject_GC_IsTracked(object)
     void PyObject_GC_Track(void*)
     void PyObject_GC_UnTrack(void*)
+
+cdef str NOTICE = "unread: pass dict(entry)"
 
 
 cdef class LazyDict(dict):
@@ -22,7 +29,10 @@ cdef class LazyDict(dict):
     cdef object fill(self):
         if self.source is not None:
             contents = self.source.contents(self.number)
+            if self.source is None:  # Another thread was first, and may have edited it since.
+                return self
             self.source = None
+            plain.clear(self)
             if not PyObject_GC_IsTracked(self):
                 PyObject_GC_Track(<void*>self)
             for key, value in contents.items():
@@ -33,6 +43,9 @@ cdef class LazyDict(dict):
         if self.source is None:
             return dict, (self.copy(),)
         return lazy_dict, (self.source, self.number)
+
+    def __copy__(self):
+        return self.copy()
 
     def __missing__(self, key):
         if self.source is None:
@@ -119,6 +132,7 @@ cdef object filled(value):
 cpdef LazyDict lazy_dict(source, Py_ssize_t number):
     cdef LazyDict made = LazyDict.__new__(LazyDict)
     made.source, made.number = source, number
+    PyDict_SetItem(made, NOTICE, ...)
     # No source points back at its dicts, and walking millions of them would stall each collection.
     PyObject_GC_UnTrack(<void*>made)
     return made

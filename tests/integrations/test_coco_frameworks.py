@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from fastmap.compat import faster
@@ -69,3 +70,53 @@ def test_lvis_style_agrees(tmp_path, iou_type, seed):
     caps = [None, [300], [1, 2, 3, 4]][seed % 3]
     seen = (ultralytics_style(package, scene, caps, lvis_style=True) for package in (faster, real))
     assert_equal(*seen, tolerance=1e-12)
+
+
+@pytest.mark.parametrize("iou_type", ["keypoints", "keypoints_crowd"])
+@pytest.mark.parametrize("use_area", [True, False])
+@pytest.mark.parametrize("seed", [1, 3])
+def test_pose_options_agree(tmp_path, iou_type, use_area, seed):
+    scene, real = Scene.random(tmp_path, seed, "keypoints"), require("faster_coco_eval")
+    truth = scene.truth
+    for place, image in enumerate(truth["images"]):
+        image["crowdIndex"] = (0, 0.2, 0.5, 0.8)[place % (seed + 1)]
+    scene = Scene(tmp_path, truth, scene.results, iou_type)
+    # The real one leaves the hardest images' precision in `eval`.
+    end = 4 if iou_type == "keypoints_crowd" else None
+    seen = (ultralytics_style(each, scene, use_area=use_area)[:end] for each in (faster, real))
+    assert_equal(*seen, tolerance=1e-12)
+
+
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+@pytest.mark.parametrize("seed", range(3))
+def test_extra_calc_agrees(tmp_path, iou_type, seed):
+    scene, real = Scene.random(tmp_path, seed, iou_type), require("faster_coco_eval")
+
+    def seen(package):
+        truth = package.COCO(scene.truth_path)
+        results = truth.loadRes(scene.results_path)
+        evaluator = package.COCOeval_faster(truth, results, iou_type, extra_calc=True)
+        evaluator.run()
+        pairs = evaluator.eval["matched"]
+        marks = [
+            record.keys() & {"tp", "fp", "fn", "gt_id", "dt_id", "iou"}
+            for side in (truth, results)
+            for record in side.anns.values()
+        ]
+        figures = evaluator.stats_as_dict | pairs
+        return {name: np.array([figure]) for name, figure in figures.items()}, marks
+
+    assert_equal(seen(faster), seen(real), tolerance=1e-12)
+
+
+def test_faster_coco_eval_needs_no_accumulate_and_takes_none_for_no_filter(tmp_path):
+    scene, real = Scene.random(tmp_path, 3), require("faster_coco_eval")
+
+    def seen(package):
+        truth = package.COCO(scene.truth_path)
+        evaluator = package.COCOeval_faster(truth, truth.loadRes(scene.results_path), "bbox")
+        evaluator.evaluate()
+        evaluator.summarize()
+        return evaluator.stats, truth.getAnnIds(None, None), truth.getImgIds(None, None)
+
+    assert_equal(seen(faster), seen(real), tolerance=1e-12)
