@@ -57,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser(arguments).parse_args(arguments)
     if arguments[0] == "run":  # The user's program keeps its own errors and warnings.
         return options.run(options) or 0
+    if hasattr(sys.stdout, "reconfigure"):  # A pipe on Windows cannot encode every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell("warning", message)
