@@ -107,12 +107,22 @@ def test_a_comparison_pairs_its_resamples(pair):
     assert same.interval == (0, 0) and not same.significant and not same.moved_most()
 
 
+def test_a_change_in_one_image_is_never_significant():
+    truth, results = sample(60, classes=3, detections_per_image=20)
+    a = fastmap.evaluate(truth, results)
+    for image in truth["images"][:10]:
+        b = fastmap.evaluate(truth, [each for each in results if each["image_id"] != image["id"]])
+        for comparison in (fastmap.compare(*order, 100, figures=[]) for order in ((a, b), (b, a))):
+            for change in comparison.map, *comparison.per_class.values():
+                assert not change.significant and change.low <= change.difference <= change.high
+
+
 def test_classes_too_rare_to_judge_come_last_among_those_that_moved():
     truth, results = sample(50, 2, classes=30, detections_per_image=20)
     a, b = (fastmap.evaluate(truth, own) for own in (results[::2], results))
     order = [
         (np.isnan(c.low), -abs(c.difference))
-        for c in fastmap.compare(a, b, 20).moved_most(30).values()
+        for c in fastmap.compare(a, b, 40).moved_most(30).values()
     ]
     assert order == sorted(order) and not order[0][0] and order[-1][0]
 
@@ -152,16 +162,16 @@ def test_bad_settings_are_refused(options):
 
 def test_the_metrics_result_is_resampled_alike(pair):
     result, bare = fastmap.evaluate(*pair[:2]), from_the_metric(*pair[:2])
-    assert analysis.bootstrap(bare, 9).to_dict() == analysis.bootstrap(result, 9).to_dict()
-    assert fastmap.compare(result, bare, 9).interval == (0, 0)
+    assert analysis.bootstrap(bare, 20).to_dict() == analysis.bootstrap(result, 20).to_dict()
+    assert fastmap.compare(result, bare, 20).interval == (0, 0)
 
 
 def test_a_class_that_only_one_detector_names_shifts_no_other(pair):
     truth, worse, better = pair
     stray = better[0] | {"category_id": 0}
-    plain = fastmap.compare(from_the_metric(truth, worse), from_the_metric(truth, better), 9)
+    plain = fastmap.compare(from_the_metric(truth, worse), from_the_metric(truth, better), 20)
     shifted = fastmap.compare(
-        from_the_metric(truth, worse), from_the_metric(truth, [*better, stray]), 9
+        from_the_metric(truth, worse), from_the_metric(truth, [*better, stray]), 20
     )
     assert shifted.to_dict() == plain.to_dict()
 
@@ -179,7 +189,7 @@ def test_a_few_images_prove_nothing(images, significant):
     assert comparison.significant == comparison.per_class["cat"].significant == significant
     assert ("Too few images" in str(comparison)) != significant
     assert np.isnan(analysis.bootstrap(perfect, 50).map.low) != significant
-    assert np.isnan(analysis.bootstrap(perfect, 1).map.low)
+    assert np.isnan(analysis.bootstrap(perfect, 19).map.low)
 
 
 def test_the_command_compares_two_files(pair, tmp_path, capsys):

@@ -229,3 +229,21 @@ def test_only_what_is_used_is_imported(files):
     subprocess.run(
         [sys.executable, "-c", script, *files], cwd=ROOT, check=True, capture_output=True
     )
+
+
+def test_the_largest_scores_can_be_drawn():
+    truth, results = oddly_named()
+    for record, sign in zip(results, (1, -1), strict=False):
+        record["score"] = sign * sys.float_info.max
+    assert "Choosing a score threshold" in analysis.report_html(fastmap.evaluate(truth, results))
+
+
+def test_names_that_the_terminal_cannot_encode_are_escaped(tmp_path, monkeypatch):
+    truth, results = oddly_named()
+    truth["categories"][0]["name"] = "猫"
+    paths = [tmp_path / "gt.json", tmp_path / "dt.json"]
+    for path, content in zip(paths, (truth, results), strict=True):
+        path.write_text(json.dumps(content))
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252"))
+    assert main(["eval", *map(str, paths), "--per-class"]) == 0
+    assert rb"\u732b" in printed.getvalue()

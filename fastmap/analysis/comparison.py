@@ -166,7 +166,7 @@ def _changes(
 ) -> dict[str, Change]:
     pairs = dict(zip(names, zip(a, b, strict=True), strict=True))
     differences = {name: second - first for name, (first, second) in pairs.items()}
-    spread = estimates(differences, samples, usable, confidence, -1)
+    spread = estimates(differences, samples, usable, confidence, paired=True)
     return {name: Change(*pair, *spread[name]) for name, pair in pairs.items()}
 
 

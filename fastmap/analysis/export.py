@@ -3,17 +3,14 @@
 import csv
 import io
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from fastmap.analysis.outcomes import check_result
 from fastmap.analysis.thresholds import OperatingPoint, best_f1
-from fastmap.errors import InputError, printable
+from fastmap.analysis.writing import FilePath, write_text
+from fastmap.errors import InputError, printable, shown
 from fastmap.result import Result
-
-FilePath = str | os.PathLike[str]
 
 
 def flat_dict(result: Result, prefix: str = "", per_class: bool = True) -> dict[str, float]:
@@ -24,35 +21,6 @@ def flat_dict(result: Result, prefix: str = "", per_class: bool = True) -> dict[
     if per_class:
         values |= {f"{headline}/{name}": row[headline] for name, row in result.per_class.items()}
     return {prefix + name: value for name, value in values.items() if not math.isnan(value)}
-
-
-def check_not_an_input(path: FilePath, inputs: Iterable[FilePath]) -> None:
-    """Refuse to overwrite an input, under any of its names, or a file in an input folder.
-
-    An earlier report there may be replaced, since no reader takes HTML.
-    """
-    if not os.path.isfile(path):
-        return
-    target = Path(path).resolve()
-    folders = () if target.suffix.lower() in (".html", ".htm") else target.parents
-    for source in inputs:
-        if os.path.exists(source) and any(map(Path(source).samefile, (target, *folders))):
-            what = "lies in an input folder" if os.path.isdir(source) else "is an input"
-            raise InputError(f"{os.fspath(path)} {what}; choose another file to write")
-
-
-def input_paths(result: Result) -> list[str]:
-    """The files or folders of the detections and the ground truth, where they came from any."""
-    if (evaluation := result.evaluation) is None:
-        return []
-    sources = evaluation.detections.source, evaluation.ground_truth.objects.source
-    return [source for source in sources if os.path.exists(source)]
-
-
-def write_text(text: str, path: FilePath, result: Result | None) -> None:
-    """Write text that is complete, so that a failure to make it leaves an old file as it was."""
-    check_not_an_input(path, [] if result is None else input_paths(result))
-    Path(path).write_bytes(text.encode())
 
 
 def _cell(value: Any) -> Any:
@@ -85,6 +53,8 @@ def write_csv(table: Result | Mapping[str, Any], path: FilePath) -> None:
     rows: Iterable[Sequence[Any]]
     if isinstance(table, Mapping):
         columns = [c.tolist() if hasattr(c, "tolist") else c for c in table.values()]
+        if len(set(map(len, columns))) > 1:
+            raise InputError(f"the columns differ in length: {shown(list(map(len, columns)))}")
         rows, result = [list(table), *zip(*columns, strict=True)], None
     else:
         check_result(table, "table")

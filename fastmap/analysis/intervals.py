@@ -118,12 +118,15 @@ def resample(
 
 
 def estimates(
-    values: dict[str, float], samples: Array, usable: Array, confidence: float, lowest: float
+    values: dict[str, float], samples: Array, usable: Array, confidence: float, paired: bool = False
 ) -> dict[str, Estimate]:
     """For each column, the percentile interval, moved so that its median is the measured value.
 
     Resamples hold fewer distinct images, and AP is higher on smaller sets. With rare classes the
     plain percentile interval thus lies above the value that it is meant to surround.
+
+    For `paired` differences it holds the plain interval too. A change in one image is absent from a
+    third of the resamples, so that interval ends at 0, and any move could make it significant.
     """
     measured, defined = np.array(list(values.values()), float), (~np.isnan(samples)).sum(axis=0)
     # Linear interpolation, as np.nanquantile does it column by column. NaN sorts last.
@@ -134,8 +137,11 @@ def estimates(
         for rounded in (np.floor, np.ceil)
     )
     low, middle, high = below + (above - below) * (places % 1)
-    measured[~usable | (defined < 2)] = np.nan
-    ends = np.clip(np.stack([low, high]) - middle + measured, lowest, 1).tolist()
+    # Fewer resamples cannot show how far the tails reach.
+    measured[~usable | (defined < max(2, round(1 / (1 - confidence))))] = np.nan
+    move = measured - middle
+    moves = (np.minimum(move, 0), np.maximum(move, 0)) if paired else (move, move)
+    ends = np.clip(np.stack([low, high]) + moves, -1 if paired else 0, 1).tolist()
     return dict(zip(values, map(Estimate, values.values(), *ends), strict=True))
 
 
@@ -191,7 +197,7 @@ def bootstrap(
     values = {name: result.summary[name] for name in chosen}
     return Bootstrap(
         settings,
-        estimates(values, means, usable, settings.confidence, 0),
-        estimates(class_aps(result), by_class, usable_classes, settings.confidence, 0),
+        estimates(values, means, usable, settings.confidence),
+        estimates(class_aps(result), by_class, usable_classes, settings.confidence),
         dict(zip(chosen, means.T, strict=True)),
     )

@@ -25,6 +25,7 @@ BLUE, PALE_BLUE, ORANGE, GREY = "#2563a8", "#a9c6e8", "#d9731a", "#7b8794"
 MOST_NAMED_BARS = 100
 _MOST_POINTS = 1500  # On one line; no screen shows more.
 _LONGEST_LABEL = 22
+_FARTHEST = 1e300  # Matplotlib overflows on a longer axis.
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # A "$" in a name is a dollar.
 
 
@@ -112,14 +113,15 @@ def plot_f1(
     """F1, precision and recall against the score threshold, with the best F1 marked."""
     curve, ax = score_curve(result, category, iou_threshold), _axes(ax)
     if curve.objects and len(curve.scores):
-        points = _thinned(curve.scores, curve.precision, curve.recall)
+        scores = np.clip(curve.scores, -_FARTHEST, _FARTHEST)
+        points = _thinned(scores, curve.precision, curve.recall)
         lines = ("F1", BLUE, 2.2), ("precision", ORANGE, 1.1), ("recall", GREY, 1.1)
         for name, colour, width in lines:
             values = getattr(curve, name.lower())[points]
-            ax.step(curve.scores[points], values, where="post", color=colour, lw=width, label=name)
+            ax.step(scores[points], values, where="post", color=colour, lw=width, label=name)
         best = curve.f1.argmax()
         score, f1 = curve.scores[best], curve.f1[best]
-        ax.plot(score, f1, "o", color=BLUE, label=f"best F1 {f1:.3f} at {score:.3g}")
+        ax.plot(scores[best], f1, "o", color=BLUE, label=f"best F1 {f1:.3f} at {score:.3g}")
         ax.legend(loc="best", framealpha=0.8, edgecolor="none")
     ax.set(ylim=(0, 1.02), xlabel="score threshold")
     _title(ax, result, category, threshold_row(result, iou_threshold))

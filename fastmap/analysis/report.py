@@ -17,9 +17,9 @@ from fastmap import __version__
 from fastmap.analysis import plots
 from fastmap.analysis.breakdown import ERROR_KINDS, error_breakdown
 from fastmap.analysis.confusion import confusion_matrix
-from fastmap.analysis.export import FilePath, input_paths, write_text
 from fastmap.analysis.matches import image_counts
 from fastmap.analysis.thresholds import OperatingPoints, at_threshold, best_f1
+from fastmap.analysis.writing import FilePath, input_paths, write_text
 from fastmap.errors import printable
 from fastmap.protocols import describe
 from fastmap.result import Result

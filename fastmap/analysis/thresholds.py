@@ -154,4 +154,4 @@ def score_curve(
         position, table = class_position(result, category), lane.table
         scores = _pooled(lane, table.categories == position, table.objects.categories == position)
     rising = np.sort(np.append(scores.true, scores.false), kind="stable")
-    return scores.curve(rising[np.diff(rising, prepend=-np.inf) > 0][::-1])
+    return scores.curve(rising[rising > np.append(-np.inf, rising[:-1])][::-1])

@@ -21,7 +21,7 @@ def check(options: Namespace) -> None:
     """Refuse, before the work starts, to write over anything but an earlier file of the kind."""
     if not (paths := _wanted(options)):
         return
-    from fastmap.analysis.export import check_not_an_input
+    from fastmap.analysis.writing import check_not_an_input
 
     if getattr(options, "protocol", None) == "all":
         raise InputError("--report and --csv describe one protocol; name it with --protocol")
