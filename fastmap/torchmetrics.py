@@ -5,6 +5,7 @@
 This module needs torch and torchmetrics. Nothing else in fastmap imports it.
 """
 
+import io
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,14 +18,14 @@ from torchmetrics.utilities.exceptions import TorchMetricsUserError
 
 import fastmap
 from fastmap.averaging import class_means
-from fastmap.boxes import to_xywh
 from fastmap.errors import InputError, shown, warn
 from fastmap.figures import headline
-from fastmap.metric.arrays import as_array, as_dicts, from_tensor, on_host
+from fastmap.metric.arrays import as_dicts
+from fastmap.metric.extras import Batch
+from fastmap.metric.torchmetrics_rules import Micro, image_ious, with_stated_areas
 from fastmap.result import Result
 from fastmap.tables import Array
 
-Batch = Sequence[dict[str, Any]]
 Metrics = dict[tuple[str, str], fastmap.MeanAveragePrecision]  # By IoU type and average.
 Ious = list[dict[str, dict[int, Array]]]  # By image, IoU type and class.
 
@@ -35,26 +36,22 @@ def _tensor(values: Any, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     return torch.tensor(np.nan_to_num(values, nan=-1), dtype=dtype)
 
 
-def _mask_area(mask: Any) -> int:
-    return int(fastmap.mask.area(mask) if isinstance(mask, dict) else np.count_nonzero(mask))
+def _pickled(value: Any) -> torch.Tensor:
+    return torch.frombuffer(bytearray(pickle.dumps(value)), dtype=torch.uint8)
 
 
-def _with_stated_areas(targets: Batch, from_masks: bool) -> Batch:
-    """In torchmetrics an area of 0 is unstated, and boxes take their masks' if both are scored."""
-    stated = []
-    for target, area in zip(targets, on_host([each.get("area") for each in targets]), strict=True):
-        area = None if area is None else as_array(area, "area").reshape(-1)
-        if area is None or (area <= 0).any():
-            fallback: Any = None if area is None else np.nan
-            if from_masks and len(target.get("labels", ())):
-                fallback = list(map(_mask_area, from_tensor(target["masks"])))
-            area = fallback if area is None else np.where(area > 0, area, fallback)
-        stated.append(target | {"area": area})
-    return stated
+def _bytes(tensor: torch.Tensor) -> bytes:
+    return tensor.cpu().numpy().tobytes()
 
 
-def _as_one_class(images: Batch) -> Batch:
-    return [image | {"labels": np.zeros(len(image.get("labels", ())), int)} for image in images]
+class _BuiltInsOnly(pickle.Unpickler):
+    """A checkpoint that torch loaded as mere weights must not get to run code here."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        raise InputError(f"the saved state is damaged: it names {shown(name)}")
+
+
+_AVERAGES = {"macro": fastmap.MeanAveragePrecision, "micro": Micro}
 
 
 class MeanAveragePrecision(Metric):
@@ -97,11 +94,12 @@ class MeanAveragePrecision(Metric):
         self._metrics: Metrics = self._empty_metrics()
         self._ious: Ious = []
         self._unsynced: tuple[Metrics, Ious] | None = None
+        self._is_persistent = False
 
     def _empty_metrics(self) -> Metrics:
         """Masks come first. A micro average still needs the classes, which macro keeps."""
         return {
-            (iou_type, average): fastmap.MeanAveragePrecision(
+            (iou_type, average): _AVERAGES[average](
                 iou_type=iou_type,
                 box_format=self.box_format,
                 iou_thresholds=self.iou_thresholds,
@@ -115,42 +113,18 @@ class MeanAveragePrecision(Metric):
     def _feed(self, metrics: Metrics, preds: Any, target: Any) -> Ious:
         preds, target = as_dicts(preds, "preds"), as_dicts(target, "target")
         ious: Ious = [{} for _ in preds] if self.extended_summary else []
+        cap = self.max_detection_thresholds[-1]
         for (iou_type, average), metric in metrics.items():
             from_masks = iou_type == "bbox" and "segm" in self.iou_type
-            found, drawn = preds, _with_stated_areas(target, from_masks)
+            found, drawn = preds, with_stated_areas(target, from_masks)
             if iou_type == "segm":  # So that a mask's own area decides its size range.
                 found = [image | {"boxes": None} for image in found]
-            if average == "micro":
-                found, drawn = _as_one_class(found), _as_one_class(drawn)
             metric.update(found, drawn)
             for image, own in enumerate(ious if average == self.average else ()):
-                own[iou_type] = self._image_ious(found[image], drawn[image], iou_type)
+                own[iou_type] = image_ious(
+                    found[image], drawn[image], iou_type, self.box_format, cap, average == "micro"
+                )
         return ious
-
-    def _image_ious(
-        self, prediction: dict[str, Any], target: dict[str, Any], iou_type: str
-    ) -> dict[int, Array]:
-        """For each class on both sides, the IoUs of its predictions, best first, and objects."""
-
-        def column(image: dict[str, Any], key: str) -> Array:
-            return np.ravel(from_tensor(image.get(key, [])))
-
-        def shapes(image: dict[str, Any]) -> Any:
-            if iou_type == "bbox":
-                return to_xywh(column(image, "boxes").reshape(-1, 4).astype(float), self.box_format)
-            pixels = np.asarray(from_tensor(image["masks"]))
-            return fastmap.mask.encode(pixels.reshape(-1, *pixels.shape[-2:]).transpose(1, 2, 0))
-
-        found, drawn = column(prediction, "labels"), column(target, "labels")
-        if not (classes := np.intersect1d(found, drawn).tolist()):
-            return {}
-        crowd = (
-            column(target, "iscrowd") != 0 if "iscrowd" in target else np.zeros(len(drawn), bool)
-        )
-        ious = fastmap.mask.iou(shapes(prediction), shapes(target), crowd.tolist())
-        order = np.argsort(-column(prediction, "scores").astype(float), kind="stable")
-        cap = self.max_detection_thresholds[-1]
-        return {c: ious[order[found[order] == c][:cap]][:, drawn == c] for c in classes}
 
     def _add(self, metrics: Metrics, ious: Ious) -> None:
         for key, metric in self._metrics.items():
@@ -230,6 +204,40 @@ class MeanAveragePrecision(Metric):
         self._add(incoming_state._metrics, incoming_state._ious)
         self._computed, self._update_count = None, self._update_count + incoming_state.update_count
 
+    def persistent(self, mode: bool = False) -> None:
+        self._is_persistent = mode
+
+    def state_dict(  # type: ignore[override]
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """The state is a pickle in a tensor, since checkpoints may hold nothing but tensors."""
+        destination = super().state_dict(destination, prefix, keep_vars)
+        if self._is_persistent:
+            states = [metric.__getstate__() for metric in self._metrics.values()]
+            ious = [
+                {
+                    kind: {c: np.asarray(m).tolist() for c, m in own.items()}
+                    for kind, own in image.items()
+                }
+                for image in self._ious
+            ]
+            destination[f"{prefix}matches"] = _pickled((states, ious, self._update_count))
+        return destination
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        if (saved := state_dict.pop(f"{prefix}matches", None)) is not None:
+            states, ious, count = _BuiltInsOnly(io.BytesIO(_bytes(saved))).load()
+            metrics = self._empty_metrics()
+            if len(states) != len(metrics) or (ious and not self.extended_summary):
+                raise InputError("the saved state is that of a metric with other options")
+            for metric, state in zip(metrics.values(), states, strict=True):
+                loaded = fastmap.MeanAveragePrecision()
+                loaded.__setstate__(state)
+                metric.merge(loaded)
+            self._metrics, self._ious = metrics, ious
+            self._computed, self._update_count = None, count
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
     def _gathered(
         self, metrics: Metrics, ious: Ious, gather: Callable[..., Any] | None, group: Any
     ) -> tuple[Metrics, Ious]:
@@ -238,9 +246,8 @@ class MeanAveragePrecision(Metric):
             states *= torch.distributed.get_world_size(group)
             torch.distributed.all_gather_object(states, (metrics, ious), group)
         else:
-            own = torch.frombuffer(bytearray(pickle.dumps(states[0])), dtype=torch.uint8)
-            parts = gather(own.to(self.device), group=group)
-            states = [pickle.loads(part.cpu().numpy().tobytes()) for part in parts]
+            parts = gather(_pickled(states[0]).to(self.device), group=group)
+            states = [pickle.loads(_bytes(part)) for part in parts]
         total = self._empty_metrics()
         for key, metric in total.items():
             for others, _ in states:

@@ -340,3 +340,39 @@ def test_the_metric_does_not_import_torch():
     code += "sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
     assert "MeanAveragePrecision" in fastmap.__all__
+
+
+@pytest.mark.parametrize(
+    ("iou_type", "change"),
+    [
+        ("bbox", {"labels": [2, 1]}),
+        ("bbox", {"boxes": BOXES[:2, [1, 0, 3, 2]]}),
+        ("segm", {"masks": ~MASKS[:2]}),
+        ("keypoints", {"keypoints": POSES[1:]}),
+    ],
+)
+def test_any_other_target_under_one_id_is_refused(iou_type, change):
+    prediction, target = pair(iou_type)
+    backwards = {key: value[::-1] for key, value in target.items()}
+    metric = MeanAveragePrecision(iou_type=iou_type)
+    metric.update([prediction] * 2, [each | {"image_id": 1} for each in (target, backwards)])
+    with pytest.raises(InputError, match="two different images"):
+        metric.update([prediction], [target | change | {"image_id": 1}])
+
+
+def test_masks_without_boxes_may_be_padded():
+    plain = {"masks": MASKS, "labels": [1, 2, 1], "scores": [3, 2, 1], "image_id": 1}
+    padded = {"masks": np.pad(MASKS, (0, 1)), "labels": [1, 2, 1, -1], "scores": [3, 2, 1, 0]}
+    expected = result_of((plain, plain), iou_type="segm")
+    assert_identical(result_of((padded, padded), iou_type="segm"), expected)
+    repeats = (plain, plain), (padded, padded | {"image_id": 1})
+    assert_identical(result_of(*repeats, iou_type="segm"), expected)
+
+
+def test_plain_lists_and_halves_need_no_tidying(monkeypatch):
+    expected = result_of(pair())
+    monkeypatch.delattr("fastmap.metric.arrays.on_host")
+    lists = [{key: value.tolist() for key, value in image.items()} for image in pair()]
+    halves = [image | {"boxes": image["boxes"].astype(np.float16)} for image in pair()]
+    assert_identical(result_of(lists), expected)
+    assert_identical(result_of(halves), expected)

@@ -1,6 +1,7 @@
 """The metric's state is small, and what one release saves, every later release opens."""
 
 import copy
+import enum
 import io
 import pickle
 import tracemalloc
@@ -23,11 +24,67 @@ SECOND = (
     {"boxes": [[0, 0, 200, 200], [600, 0, 640, 50]], "labels": ["x", "x"], "iscrowd": [1, 0]},
 )
 SECOND[1]["image_id"] = 7
+SAVED_PROTOCOLS = (
+    *("coco", "lvis", "lvis-fixed", "crowdpose", "openimages", "voc", "voc07"),
+    *("textbook-uninterpolated", "ultralytics", "ultralytics-8.4.0"),
+)
 
 
 def saved_metric():
-    """What tests/data/metric-state-1.pickle holds. Never write that file anew."""
     return feed(fastmap.MeanAveragePrecision(class_names={1: "cat"}), [FIRST, SECOND])
+
+
+def varied_images():
+    """Every band and kind, each IoU threshold, ties, padding, and each slip that is tallied."""
+    for number, side in enumerate([0, 20, 32, 50, 96, 200, 200_000]):
+        boxes = np.array([[i * 2 * side, 0, side, side] for i in range(5)], float)
+        shifted = boxes + np.outer(np.arange(5) + number, [side / 32, 0, 0, 0])
+        labels = [1, 2, "x", 2**70, 1]
+        prediction = {
+            "boxes": np.vstack([shifted, shifted, [[9, 9, -1, 1]] * (number == 2) or shifted[:0]]),
+            "labels": labels * 2 + [2] * (number == 2),
+            "scores": [0.5, 0.25, 0.5, 0.75, 1 / (number + 2)] * 2 + [0.5] * (number == 2),
+        }
+        target = {
+            "boxes": np.vstack([boxes, [0, 0, 0, 0]]),
+            "labels": [*labels, -1],
+            **{
+                key: np.arange(6) == (number + turn) % 6
+                for turn, key in enumerate(["iscrowd", "difficult", "ignore"])
+            },
+            "image_id": [5, "a", None, -3, 2**70, 0, "b"][number],
+            "crowd_index": number / 7,
+            "neg_category_ids": [2],
+            "not_exhaustive_category_ids": [1] * (number % 2),
+        }
+        for image in prediction, target:
+            corners, rows = image["boxes"][:, None, :2], np.arange(len(image["labels"])) % 5
+            points = corners + np.arange(14)[:, None] * side / 16
+            image["keypoints"] = np.dstack([points, np.ones(points.shape[:2])])
+            image["masks"] = np.arange(12).reshape(3, 4) < rows[:, None, None] + len(rows) // 2
+        yield prediction, target
+
+
+def varied_metrics():
+    """What tests/data/metric-state-1.pickle holds. Never write that file anew."""
+    options = {name: {"protocol": name} for name in SAVED_PROTOCOLS} | {
+        "masks": {"iou_type": "segm"},
+        "joined": {"class_agnostic": True},
+        "two words": {"iou_thresholds": [n / 32 for n in range(31, 11, -1)]},
+        "options": {
+            "protocol": "openimages",
+            "group_weight": 0.5,
+            "class_names": {1: "cat"},
+            "class_frequencies": {1: "r"},
+            "class_hierarchy": {"cat": 2},
+            "category_ids": [2, "cat"],
+            "threads": 1,
+        },
+    }
+    return {"plain": saved_metric()} | {
+        name: feed(fastmap.MeanAveragePrecision(box_format="xywh", **own), list(varied_images()))
+        for name, own in options.items()
+    }
 
 
 class PublicNamesOnly(pickle.Unpickler):
@@ -36,9 +93,33 @@ class PublicNamesOnly(pickle.Unpickler):
         return fastmap.MeanAveragePrecision
 
 
-def test_a_version_1_state_opens_and_goes_on():
+def version_1_metrics():
     saved = (ROOT / "tests/data/metric-state-1.pickle").read_bytes()
-    metric = PublicNamesOnly(io.BytesIO(saved)).load()
+    return PublicNamesOnly(io.BytesIO(saved)).load()
+
+
+@pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
+def test_a_version_1_state_means_what_a_new_one_does():
+    """If this fails, the state needs a new version, and state.py a conversion from the old."""
+    fresh = varied_metrics()
+    for name, metric in version_1_metrics().items():
+        old, new = metric.__getstate__(), fresh[name].__getstate__()
+        for key in ("rules", "settings", "parts"):
+            assert old[key] == new[key], (name, key)
+        assert metric.compute().to_dict() == fresh[name].compute().to_dict(), name
+
+
+def test_the_version_1_states_use_every_code():
+    states = [metric.__getstate__() for metric in version_1_metrics().values()]
+    objects = [part["objects"] for state in states for part in state["parts"]]
+    assert {kind for each in objects for kind in each["kinds"][2]} == {0, 1, 2, 3}
+    assert {band for each in objects for band in each["bands"][2]} == {1, 2, 3, 4, 5, 6, 255}
+    topics = {topic for state in states for topic in state["signs"]["tallies"]}
+    assert topics == {"negative", "ignore", "doubled"}
+
+
+def test_a_version_1_state_opens_and_goes_on():
+    metric = version_1_metrics()["plain"]
     figures = metric.compute().per_class
     assert [figures[name]["AP"] for name in ("cat", "x")] == pytest.approx([0.85, 0.7])
     feed(metric, [SECOND, FIRST]).merge(saved_metric())  # Repeats, which are known as such.
@@ -46,6 +127,20 @@ def test_a_version_1_state_opens_and_goes_on():
 
 
 def test_a_pickle_holds_only_built_in_types():
+    text, whole = np.str_, enum.IntEnum("Label", "CAT").CAT
+    typed = fastmap.MeanAveragePrecision(
+        text("coco"),
+        text("bbox"),
+        box_format=text("xyxy"),
+        class_names={whole: text("cat"), text("x"): "dog"},
+        category_ids=[whole, text("x")],
+        image_ids=np.array(["a"]),
+        interpolation=text("none"),
+        name=text("own"),
+        threads=np.int64(1),
+    )
+    typed.update([FIRST[0] | {"labels": [whole, text("x")]}], [FIRST[1] | {"image_id": text("a")}])
+    PublicNamesOnly(io.BytesIO(pickle.dumps(typed))).load()
     metric = PublicNamesOnly(io.BytesIO(pickle.dumps(saved_metric()))).load()
     assert metric.__getstate__()["version"] == 1
     assert "2 images" in repr(metric)

@@ -16,6 +16,7 @@ cdef enum:
     SIGNED = 0  # DLPack's type codes.
     UNSIGNED = 1
     FLOATING = 2
+    BRAIN_FLOATING = 4
     BOOLEAN = 6
     CPU = 1
 
@@ -55,7 +56,7 @@ cdef bint view_array(object array, View* view) except -1:
         return False
     cdef char letter = buffer.format[0] if buffer.format[0] and not buffer.format[1] else 0
     view.code = -1
-    if letter in b"fd":
+    if letter in b"efd":
         view.code = FLOATING
     elif letter in b"ilq":
         view.code = SIGNED

@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 from fastmap.kernels.types cimport offset_t
 
 include "array_views.pxi"
+include "number_rows.pxi"
 
 cpdef enum Form:
     LABEL = 0  # int64. Every other form is float64, and NaN where an image does not give it.
@@ -17,60 +18,8 @@ cpdef enum Form:
     AREA = 5
     FLAG = 6
 
-# Codes below this stand for labels that are not int64, such as strings.
-LOWEST_LABEL = -2**62
 PADDING_LABEL = -1
-cdef int64_t lowest_label = LOWEST_LABEL, padding_label = PADDING_LABEL
-
-ctypedef fused source_t:
-    float
-    double
-    uint8_t
-    int32_t
-    int64_t
-
-
-cdef bint copy_rows(
-    const source_t* _kind, const View* view, Py_ssize_t width, bint labels, void* out
-) noexcept:
-    """False if a label is no whole number that its type holds exactly."""
-    cdef Py_ssize_t row, i, rows = view.shape[0], stride = view.strides[0], step = view.strides[1]
-    cdef const char* data = view.data
-    cdef source_t value
-    cdef bint exact = True
-    if labels:
-        for row in range(rows):
-            memcpy(&value, data + row * stride, sizeof(value))
-            if source_t is float or source_t is double:
-                if not (-2.0**24 < value < 2.0**24 and <int64_t>value == value):
-                    return False
-            elif source_t is int64_t:
-                exact &= value >= lowest_label
-            (<int64_t*>out)[row] = <int64_t>value
-    elif stride == width * <Py_ssize_t>sizeof(value) and (width == 1 or step == sizeof(value)):
-        for i in range(rows * width):
-            memcpy(&value, data + i * sizeof(value), sizeof(value))
-            (<double*>out)[i] = value
-    else:
-        for row in range(rows):
-            for i in range(width):
-                memcpy(&value, data + row * stride + i * step, sizeof(value))
-                (<double*>out)[row * width + i] = value
-    return exact
-
-
-cdef bint copy_view(const View* view, Py_ssize_t width, bint labels, void* out) noexcept:
-    if view.code == FLOATING and view.bits == 32:
-        return copy_rows(<const float*>NULL, view, width, labels, out)
-    if view.code == FLOATING and view.bits == 64:
-        return copy_rows(<const double*>NULL, view, width, labels, out)
-    if view.code == SIGNED and view.bits == 64:
-        return copy_rows(<const int64_t*>NULL, view, width, labels, out)
-    if view.code == SIGNED and view.bits == 32:
-        return copy_rows(<const int32_t*>NULL, view, width, labels, out)
-    if view.code == UNSIGNED and view.bits == 8:
-        return copy_rows(<const uint8_t*>NULL, view, width, labels, out)
-    return False
+cdef int64_t padding_label = PADDING_LABEL
 
 
 cdef bint settle(double* numbers, Py_ssize_t count, Form form, bint any_size) noexcept:
@@ -92,25 +41,22 @@ cdef bint settle(double* numbers, Py_ssize_t count, Form form, bint any_size) no
     return not (overflow >> 63 or signs)
 
 
-cdef inline uint64_t mixed_sum(const void* cells, Py_ssize_t count) noexcept:
-    cdef uint64_t bits, total = 0
-    cdef Py_ssize_t i
-    for i in range(count):
-        memcpy(&bits, <const char*>cells + 8 * i, 8)
-        bits ^= bits >> 32
-        total += <uint64_t><uint32_t>bits * (<uint32_t>bits ^ 0x9E3779B9U)
-    return total
-
-
 cdef uint64_t digest(
     const double* cells, const int64_t* labels, Py_ssize_t rows, Py_ssize_t width
 ) noexcept:
-    """Neither row order nor padding plays a part. Saved states hold these, so never change it."""
-    cdef uint64_t total = mixed_sum(cells, rows * width)
-    cdef Py_ssize_t row
+    """A sum over rows, so that their order plays no part, of each row's hash with its label.
+
+    Padding is left out. Saved states hold these, so never change it.
+    """
+    cdef uint64_t bits, mixed, total = 0
+    cdef Py_ssize_t row, i
     for row in range(rows):
-        if labels[row] == padding_label:
-            total -= mixed_sum(cells + row * width, width)
+        mixed = <uint64_t>labels[row] + width
+        for i in range(width):
+            memcpy(&bits, cells + row * width + i, 8)
+            mixed = mixed * 0x9E3779B97F4A7C15ULL + (bits ^ bits >> 32)
+        mixed = (mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9ULL
+        total += 0 if labels[row] == padding_label else mixed ^ mixed >> 32
     return total
 
 
@@ -172,6 +118,21 @@ cdef class Collector:
             found.append(total)
         return found
 
+    def add_to_digests(self, Py_ssize_t first, const double[::1] values):
+        """Let one more number for each row of the images from `first` on tell them apart."""
+        cdef Column labels = self.columns[0]
+        cdef Py_ssize_t image, start, count
+        if not 0 <= first <= self.images or values.shape[0] != self.rows - self.start_cells[first]:
+            raise ValueError("each row needs one value")
+        for image in range(first, self.images):
+            start = self.start_cells[image]
+            count = self.start_cells[image + 1] - start
+            if count:
+                self.digests[image, 0] += digest(
+                    &values[start - self.start_cells[first]],
+                    <const int64_t*>&labels.cells[start, 0], count, 1,
+                )
+
     def read(self, tuple images not None, tidy):
         """Append the images, and return False if some value deserves a closer look.
 
@@ -208,7 +169,9 @@ cdef class Collector:
                 return False
             value = (<dict>images[image]).get(column.key)
             if value is not None:
-                if not view_rows(value, width, &view):
+                if type(value) is list:
+                    view.shape[0] = len(<list>value)
+                elif not view_rows(value, width, &view):
                     return False
                 if index == 0:
                     starts[image + 1] = starts[image] + view.shape[0]
@@ -225,7 +188,10 @@ cdef class Collector:
                         out[i] = NAN
                 else:
                     column.used = True
-                    if not copy_view(&view, width, index == 0, out):
+                    if type(value) is list:
+                        if not copy_lists(value, view.shape[0], width, index == 0, out):
+                            return False
+                    elif not copy_view(&view, width, index == 0, out):
                         # Only tidied labels may hold the codes below the lowest label.
                         if not (tidied and view.code == SIGNED and view.bits == 64):
                             return False

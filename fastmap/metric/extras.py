@@ -10,7 +10,9 @@ from fastmap.formats.coco_dicts import read_values
 from fastmap.formats.coco_fields import Field, problem
 from fastmap.geometry.masks import concatenate_masks, masks_from_dense
 from fastmap.kernels.chunks import Form
-from fastmap.metric.arrays import Vocabulary, as_array, from_tensor, label_list, missing, on_host
+from fastmap.kernels.mask_columns import MaskColumns
+from fastmap.metric.arrays import Vocabulary, as_array, label_list, missing
+from fastmap.metric.tensors import from_tensor, on_host
 from fastmap.tables import Array, Masks
 
 Batch = Sequence[dict[str, Any]]
@@ -82,8 +84,8 @@ def read_masks(
     counts: Sequence[Array],
     threads: int | None,
     tables: Sequence[list[Masks]],
-) -> bool:
-    """Compress both sides' masks onto `tables`. False if some came encoded, and so unchecked."""
+) -> None:
+    """Compress both sides' masks onto `tables`."""
     for place, images in enumerate(zip(predictions, targets, strict=True)):
         for side, name in enumerate(("predictions", "targets")):
             try:
@@ -96,4 +98,11 @@ def read_masks(
                 f"the masks of predictions[{place}] and targets[{place}] differ in size, "
                 f"{shown(np.unique(sizes, axis=0))}; resize each mask to its image"
             )
-    return not any(_is_encoded(image.get("masks")) for image in (*predictions, *targets))
+
+
+def mask_areas(masks: Masks, place: Callable[[int], str]) -> Array:
+    """Check the masks, and count their pixels."""
+    sizes = np.full((len(masks.kinds), 2), np.nan)
+    columns = MaskColumns(masks, sizes, lambda row, text: InputError(f"{place(row)}: {text}"))
+    columns.measure(0, len(sizes), True)
+    return columns.extents[:, 4].copy()

@@ -14,7 +14,7 @@ from fastmap.geometry.extents import first_row
 from fastmap.geometry.masks import concatenate_masks
 from fastmap.kernels.batches import PADDING_LABEL, Collector, Column, Form
 from fastmap.metric.arrays import Vocabulary, as_dicts, tidy
-from fastmap.metric.extras import Batch, read_image_labels, read_masks, read_singles
+from fastmap.metric.extras import Batch, mask_areas, read_image_labels, read_masks, read_singles
 from fastmap.metric.settings import Settings
 from fastmap.tables import Array, Categories, GroundTruth, Id, Ids, Images, Labels, Masks, Records
 
@@ -22,6 +22,7 @@ from fastmap.tables import Array, Categories, GroundTruth, Id, Ids, Images, Labe
 RECORDS_AT_ONCE = {"bbox": 50_000, "segm": 8_000, "keypoints": 8_000}
 # Batches below this cannot add up to the engine's limit on pairs before they are matched.
 _FEW_PAIRS = 2**24
+_SIDES = ("predictions", "targets")
 _LABEL_KEYS = ("pos_category_ids", "neg_category_ids", "not_exhaustive_category_ids")
 
 
@@ -44,7 +45,7 @@ def _collectors(settings: Settings) -> tuple[Collector, Collector]:
         ]
         if protocol.iou_type == "keypoints":
             columns.append(
-                Column("keypoints", Form.NUMBER, 3 * len(protocol.keypoint_sigmas), True)
+                Column("keypoints", Form.NUMBER, 3 * len(protocol.keypoint_sigmas), True, True)
             )
         sides.append(columns)
     sides[0].append(Column("scores", Form.NUMBER, 1, True, digested=True))
@@ -73,6 +74,15 @@ def _image_ids(predictions: Batch, targets: Batch) -> list[Id | None]:
     return ids
 
 
+def _empty(records: Records) -> Array:
+    """Flags for the boxes without width and height, and for the empty masks that have no box."""
+    sizes = np.full((len(records), 2), np.nan) if records.boxes is None else records.boxes[:, 2:]
+    empty = (sizes <= 0).all(axis=1)
+    if records.masks is not None and (boxless := np.isnan(sizes).all(axis=1)).any():
+        empty |= boxless & (mask_areas(records.masks, records.place) == 0)
+    return empty
+
+
 def distinct(labels: Ids) -> set[Id]:
     codes = labels.codes
     if len(codes) and codes.min() >= 0 and codes.max() < 2**16:  # Counting beats sorting.
@@ -90,7 +100,7 @@ class Pending:
         self._image_labels: dict[str, list[Array | None]] = {key: [] for key in _LABEL_KEYS}
         self._places: list[int] = []  # Each image's place in its batch.
         self._vocabulary = Vocabulary()
-        self._tidy = [partial(tidy, name, self._vocabulary) for name in ("predictions", "targets")]
+        self._tidy = [partial(tidy, name, self._vocabulary) for name in _SIDES]
         self._limit = RECORDS_AT_ONCE[settings.protocol.iou_type]
 
     def __len__(self) -> int:
@@ -121,8 +131,7 @@ class Pending:
         self.ids += _image_ids(predictions, targets)
         self._places += range(len(targets))
         if protocol.iou_type == "segm":
-            counts = [np.diff(side.starts[first : len(self.ids) + 1]) for side in (found, drawn)]
-            plain &= read_masks(predictions, targets, counts, self.settings.threads, self._masks)
+            self._read_masks(predictions, targets, first)
         elif protocol.iou_type == "keypoints":
             plain &= all(each.get("boxes") is not None for each in targets)
         if protocol.verified_only:
@@ -137,6 +146,20 @@ class Pending:
             or found.rows + drawn.rows + len(self.ids) >= self._limit
             or (found.rows - found_before) * (drawn.rows - drawn_before) > _FEW_PAIRS
         )
+
+    def _read_masks(self, predictions: Batch, targets: Batch, first: int) -> None:
+        """A mask is digested by its area, which neither its encoding nor a wider canvas changes."""
+        sides = self.detections, self.objects
+        counts = [np.diff(side.starts[first : len(self) + 1]) for side in sides]
+        read_masks(predictions, targets, counts, self.settings.threads, self._masks)
+        for name, side, masks in zip(_SIDES, sides, self._masks, strict=True):
+            place = partial(self._row_name, name, side, side.starts[first])
+            side.add_to_digests(first, mask_areas(concatenate_masks(masks[first:]), place))
+
+    def _row_name(self, name: str, side: Collector, first_row: int, row: int) -> str:
+        starts = side.starts[: len(self) + 1] - first_row
+        image = int(np.searchsorted(starts, row, side="right")) - 1
+        return f"{self.image_name(name, image)}, row {row - starts[image]}"
 
     def _labels(self, codes: Array) -> Ids:
         if not self._vocabulary.labels:
@@ -158,10 +181,6 @@ class Pending:
         def flags(key: str) -> Array | None:
             return np.abs(given[key][:, 0]) > 0 if key in given else None
 
-        def locate(row: int) -> str:
-            image = int(np.searchsorted(starts, row, side="right")) - 1
-            return f"{self.image_name(name, image)}, row {row - starts[image]}"
-
         labels, boxes, poses = side.columns[0].array[: side.rows, 0], given.get("boxes"), None
         if "keypoints" in given:
             poses = given["keypoints"].reshape(side.rows, given["keypoints"].shape[1] // 3, 3)
@@ -178,11 +197,10 @@ class Pending:
             masks=concatenate_masks(masks) if masks else None,
             keypoints=poses,
             keypoint_counts=numbers("num_keypoints"),
-            locate=locate,
+            locate=partial(self._row_name, name, side, 0),
         )
-        if boxes is not None and labels.min(initial=0) <= PADDING_LABEL:
-            padding = (labels == PADDING_LABEL) & (boxes[:, 2] <= 0) & (boxes[:, 3] <= 0)
-            records = records.take(np.flatnonzero(~padding))
+        if labels.min(initial=0) <= PADDING_LABEL and (labels == PADDING_LABEL).any():
+            records = records.take(np.flatnonzero((labels != PADDING_LABEL) | ~_empty(records)))
         return records
 
     def records(self) -> tuple[Records, Records]:

@@ -2,8 +2,9 @@
 
 An array is a (type, shape, bytes) tuple, because NumPy's own pickles do not open in older NumPy
 releases. Version 1 also fixes the meaning of bands and lanes (lanes.py), of kinds
-(kernels/matching.pyx) and of digests (kernels/batches.pyx). A change to any of those needs a new
-version, and a conversion here.
+(kernels/matching.pyx) and of digests (kernels/batches.pyx, and the columns that pending.py digests),
+and the names of rules and their choices. A change to any of those needs a new version, and a
+conversion here. A new rule needs neither, if its default is what version 1 does.
 """
 
 from dataclasses import asdict
@@ -43,11 +44,16 @@ def _array(plain: tuple[str, tuple[int, ...], bytes]) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
+def _built_in(options: dict[str, Any]) -> dict[str, Any]:
+    """A choice may have come as an enum or as NumPy's string, whose pickle would name its type."""
+    return {name: str.__str__(v) if isinstance(v, str) else v for name, v in options.items()}
+
+
 def save(settings: Settings, parts: list[Part], signs: Signs) -> dict[str, Any]:
     return {
         "version": VERSION,
-        "rules": asdict(settings.protocol),
-        "settings": {name: getattr(settings, name) for name in _SETTINGS},
+        "rules": _built_in(asdict(settings.protocol)),
+        "settings": _built_in({name: getattr(settings, name) for name in _SETTINGS}),
         "parts": [
             {
                 "ids": part.ids,

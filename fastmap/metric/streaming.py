@@ -22,7 +22,7 @@ from fastmap.metric.signs import Signs, check_label_types, signs_of, slips
 from fastmap.protocols import describe, resolve
 from fastmap.result import Legend, Result
 from fastmap.rules import Protocol
-from fastmap.tables import MOST_RECORDS, Array, Id, Ids
+from fastmap.tables import MOST_RECORDS, Array, Id, Ids, Records
 from fastmap.threads import thread_count
 
 _SMALL_PART, _MOST_SMALL_PARTS = 4_000, 32  # Each part has a fixed cost in memory and in `compute`.
@@ -136,12 +136,15 @@ class MeanAveragePrecision:
                 raise _two_images(id_)
         return new
 
+    def _records(self) -> tuple[Records, Records]:
+        return self._pending.records()
+
     def _match(self) -> None:
         """Turn the pending images into a part."""
         pending, settings, protocol = self._pending, self._settings, self.protocol
         if not pending and self._parts:
             return
-        objects, found = pending.records()
+        objects, found = self._records()
         predicted, drawn = distinct(found.category_ids), distinct(objects.category_ids)
         subset = None if settings.category_ids is None else as_ids(settings.category_ids, "")
         truth = pending.ground_truth(objects, predicted | drawn)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastmap
+from fastmap.kernels.batches import Collector, Column, Form
 from tests.batches import assert_identical, feed, per_image
 from tests.scenes import awkward_scene, with_poses
 from tests.support import require
@@ -119,3 +120,11 @@ def test_labels_that_their_float_type_may_have_rounded_are_refused():
     target = {"boxes": np.ones((1, 4)), "labels": torch.tensor([301], dtype=torch.bfloat16)}
     with pytest.raises(fastmap.InputError, match="too large for bfloat16"):
         fastmap.MeanAveragePrecision().update([{}], [target])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_half_precision_number_is_read_in_place(dtype):
+    numbers = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
+    collector = Collector([Column("labels", Form.LABEL), Column("scores", Form.NUMBER)], True)
+    collector.read(({"labels": np.zeros(2**16, int), "scores": numbers},), None)
+    np.testing.assert_array_equal(collector.columns[1].array[:, 0], numbers.double().numpy())

@@ -117,3 +117,47 @@ def test_faulty_targets_get_the_metric_s_own_errors(change):
     prediction, target = pairs_of(1)[0]
     with pytest.raises(fastmap.InputError, match=next(iter(change))):
         Ours(iou_type=("bbox", "segm"), average="micro").update([prediction], [target | change])
+
+
+@pytest.mark.parametrize("average", ["macro", "micro"])
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_padding_rows_are_skipped(iou_type, average):
+    def padded(image):
+        return {
+            key: torch.cat([value, value.new_full((2, *value.shape[1:]), -(key == "labels"))])
+            for key, value in image.items()
+        }
+
+    pairs = pairs_of(1)
+    plain, filled = (
+        feed(Ours(iou_type=iou_type, average=average, class_metrics=True), own).compute()
+        for own in (pairs, [list(map(padded, pair)) for pair in pairs])
+    )
+    assert_same(filled, plain)
+
+
+def test_the_extended_summary_takes_encoded_masks():
+    def encoded(image):
+        pixels = image["masks"].numpy().transpose(1, 2, 0)
+        return image | {"masks": fastmap.mask.encode(pixels), "iscrowd": image.get("iscrowd")}
+
+    pairs = pairs_of(1)
+    dense, runs = (
+        feed(Ours(iou_type="segm", extended_summary=True), own).compute()
+        for own in (pairs, [list(map(encoded, pair)) for pair in pairs])
+    )
+    assert_same(runs, dense)
+
+
+@pytest.mark.parametrize("options", [{}, {"average": "micro", "extended_summary": True}])
+def test_a_persistent_metric_resumes_from_a_checkpoint(options, tmp_path):
+    pairs = pairs_of(1)
+    first, second = (torchmetrics.MetricCollection({"a": Ours(**options)}) for _ in range(2))
+    assert not feed(first, pairs[:3]).state_dict()
+    first.persistent(True)
+    torch.save(first.state_dict(), tmp_path / "checkpoint")
+    saved = torch.load(tmp_path / "checkpoint", weights_only=True)
+    second.load_state_dict(saved)
+    assert_same(feed(second, pairs[3:]).compute(), feed(first, pairs[3:]).compute())
+    with pytest.raises(fastmap.InputError, match="iou_thresholds"):
+        Ours(**options, iou_thresholds=[0.5]).load_state_dict({"matches": saved["a.matches"]})
