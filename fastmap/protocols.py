@@ -137,11 +137,15 @@ def without_sizes(protocol: Protocol) -> Protocol:
     return protocol.replace(area_ranges=_NO_SIZES) if is_usual else protocol
 
 
+def differing_rules(a: Protocol, b: Protocol) -> list[str]:
+    return [rule for rule in sorted(RULES) if getattr(a, rule) != getattr(b, rule)]
+
+
 def describe(protocol: Protocol) -> str:
     """The name and kind of shape, with the rules that differ from the built-in of that name."""
     usual = resolve(protocol.name, protocol.iou_type) if protocol.name in PROTOCOLS else protocol
     if protocol.area_ranges == _NO_SIZES:
         usual = without_sizes(usual)
-    changed = [rule for rule in sorted(RULES) if getattr(protocol, rule) != getattr(usual, rule)]
+    changed = differing_rules(protocol, usual)
     title = f"{printable(str(protocol.name))} protocol, {protocol.iou_type}"
     return f"{title} (changed: {', '.join(changed)})" if changed else title

@@ -17,9 +17,9 @@ from fastmap.analysis.intervals import (
 )
 from fastmap.analysis.outcomes import check_result, image_count
 from fastmap.errors import InputError
-from fastmap.protocols import describe
+from fastmap.protocols import describe, differing_rules
 from fastmap.result import JSON_VERSION, Result, json_ready
-from fastmap.rules import RULES, Protocol
+from fastmap.rules import Protocol
 from fastmap.tables import Array
 from fastmap.text import Row, format_table
 
@@ -139,8 +139,7 @@ def _objects(result: Result) -> list[Any]:
 def _check_paired(a: Result, b: Result) -> None:
     check_result(a, "a")
     check_result(b, "b")
-    rules = [r for r in sorted(RULES) if getattr(a.protocol, r) != getattr(b.protocol, r)]
-    if rules:
+    if rules := differing_rules(a.protocol, b.protocol):
         raise InputError(f"the two results follow different rules: {', '.join(rules)}")
     first, second = a.legend.image_ids, b.legend.image_ids
     both_have_ids = first is not None and second is not None

@@ -77,7 +77,7 @@ def _image_ids(predictions: Batch, targets: Batch) -> list[Id | None]:
 def _empty(records: Records) -> Array:
     """Flags for the boxes without width and height, and for the empty masks that have no box."""
     sizes = np.full((len(records), 2), np.nan) if records.boxes is None else records.boxes[:, 2:]
-    empty = (sizes <= 0).all(axis=1)
+    empty = (sizes[:, 0] <= 0) & (sizes[:, 1] <= 0)
     if records.masks is not None and (boxless := np.isnan(sizes).all(axis=1)).any():
         empty |= boxless & (mask_areas(records.masks, records.place) == 0)
     return empty

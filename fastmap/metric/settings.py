@@ -8,7 +8,8 @@ from typing import Any
 from fastmap.axes import as_id, as_ids
 from fastmap.boxes import BOX_FORMATS
 from fastmap.errors import InputError, shown
-from fastmap.rules import RULES, Protocol
+from fastmap.protocols import differing_rules
+from fastmap.rules import Protocol
 from fastmap.tables import Id
 
 
@@ -38,9 +39,9 @@ class Settings:
     def check_same(self, other: "Settings") -> None:
         if self == other:
             return
-        pairs: list[Any] = [(self.protocol, other.protocol, rule) for rule in sorted(RULES)]
-        pairs += [(self, other, option.name) for option in fields(self)[1:] if option.compare]
-        names = [name for a, b, name in pairs if getattr(a, name) != getattr(b, name)]
+        options = (option.name for option in fields(self)[1:] if option.compare)
+        names = differing_rules(self.protocol, other.protocol)
+        names += [name for name in options if getattr(self, name) != getattr(other, name)]
         raise InputError(f"these metrics cannot merge, because they differ in {', '.join(names)}")
 
 
