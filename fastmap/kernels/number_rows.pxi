@@ -1,4 +1,4 @@
-# Copies rows of numbers, from a view (array_views.pxi) or from lists, as float64 or as int64 labels.
+# Copies rows of numbers, from a view (array_views.pxi) or from lists, as float64 or int64 labels.
 # Whatever is declined here is left to Python.
 
 from cpython.float cimport PyFloat_AS_DOUBLE

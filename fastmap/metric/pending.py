@@ -40,7 +40,7 @@ def _collectors(settings: Settings) -> tuple[Collector, Collector]:
     sides = []
     for box_format in (settings.box_format, settings.ground_truth_box_format):
         columns = [
-            Column("labels", Form.LABEL, 1, True, digested=True),
+            Column("labels", Form.LABEL, 1, True),
             Column("boxes", Form[box_format.upper()], 4, protocol.iou_type == "bbox", True),
         ]
         if protocol.iou_type == "keypoints":
