@@ -10,10 +10,27 @@ from fastmap.tables import Array
 MOST_OUTPUT_CELLS = 2**31
 
 
+def widened(tensor: Any) -> Any:
+    """NumPy lacks bfloat16 and float8, and float32 holds every narrower float exactly."""
+    name = str(tensor.dtype)
+    return tensor.float() if "float16" in name or "float8" in name else tensor
+
+
+def unwrapped(values: Any) -> Any:
+    """A tensor on any device as an array, and masked values as NaN. The rest stays as it is."""
+    if hasattr(values, "detach"):
+        tensor = widened(values.detach()).cpu()
+        return (tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor).numpy()
+    # `np.asarray` would reveal whatever lies under the mask.
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
+        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
+    return values
+
+
 def finite_array(values: Any, name: str, dimensions: int) -> Array:
     """`values` as aligned float64, refused unless finite and of the given dimensions."""
     try:
-        array = np.asarray(values)
+        array = np.asarray(unwrapped(values))
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
         array = array.astype(np.float64, copy=not array.flags.aligned)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmap.arguments import unwrapped
 from fastmap.errors import InputError, shown
 from fastmap.kernels import tallies as kernel
 from fastmap.tables import MOST_RECORDS, Array
@@ -28,10 +29,7 @@ class Tally(NamedTuple):
 
 def as_array(values: Any, name: str) -> Array:
     """An array from lists, tensors, data frames or sparse matrices."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        if "bfloat16" in str(values.dtype):  # NumPy has no such type.
-            values = values.float()
+    values = unwrapped(values)
     if hasattr(values, "toarray"):
         values = values.toarray()
     try:

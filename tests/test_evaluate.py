@@ -125,6 +125,16 @@ def test_a_bad_value_is_named_with_its_row(column, value, cause):
         fastmap.evaluate(TRUTH, rows)
 
 
+def test_a_masked_value_counts_as_missing():
+    rows = np.ma.masked_array(ROWS)
+    assert fastmap.evaluate(TRUTH, rows).to_dict() == EXPECTED
+    rows[123, 5] = np.ma.masked
+    with pytest.raises(fastmap.InputError, match=r"123.*score"):
+        fastmap.evaluate(TRUTH, rows)
+    with pytest.raises(fastmap.InputError, match=r"scores\[123\]"):
+        fastmap.average_precision(np.ones(len(rows)), rows[:, 5])
+
+
 def test_too_many_candidate_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(matching, "MOST_PAIRS", 10)
     with pytest.raises(fastmap.InputError, match="pairs"):

@@ -232,6 +232,18 @@ def test_labelme_shapes_become_their_boxes(tmp_path):
         read(tmp_path)
 
 
+def test_labelme_parts_of_one_group_are_one_object(tmp_path):
+    parts = [("cat", 0), ("cat", None), ("dog", 0), ("cat", 0), ("cat", 1), ("cat", None)]
+    shapes = [
+        {"label": label, "group_id": group, "points": [[x, x], [x + 3, x + 3]]}
+        for x, (label, group) in enumerate(parts)
+    ]
+    write(tmp_path, {"a.json": json.dumps({"shapes": shapes, "imagePath": "a.png"})})
+    truth, _ = read(tmp_path)
+    expected = [("cat", 0, 6), ("cat", 1, 3), ("dog", 2, 3), ("cat", 4, 3), ("cat", 5, 3)]
+    assert rows(truth) == [("a", label, [x, x, side, side]) for label, x, side in expected]
+
+
 def test_parquet_with_lists_numbers_and_nulls(tmp_path):
     arrow, parquet = require("pyarrow"), require("pyarrow.parquet")
     columns = {"image_id": [7, 8, 9], "label": ["c", None, "c"], "iscrowd": [True, None, False]}

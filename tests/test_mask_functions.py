@@ -153,3 +153,9 @@ def test_an_area_past_32_bits_is_exact():
 def test_bad_input_is_refused(function, arguments, message):
     with pytest.raises(InputError, match=message):
         getattr(mask, function)(*arguments)
+
+
+def test_polygons_may_be_the_rows_of_an_array():
+    triangles = np.array([[1.0, 1, 9, 2, 4, 8], [0, 0, 5, 0, 5, 5]])
+    expected = require("pycocotools.mask").frPyObjects(triangles.tolist(), 10, 10)
+    assert mask.frPyObjects(triangles, 10, 10) == expected

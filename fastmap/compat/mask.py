@@ -24,6 +24,8 @@ def frPyObjects(pyobj: Any, h: int, w: int) -> Any:
     """
     if isinstance(pyobj, dict):
         return mask_dicts.from_run_lists([pyobj])[0]
+    if isinstance(pyobj, np.ndarray) and pyobj.ndim == 2 and pyobj.shape[1] > 4:
+        pyobj = list(pyobj)
     if isinstance(pyobj, np.ndarray):
         corners = [
             (x, y, x, y + b, x + a, y + b, x + a, y) for x, y, a, b in box_array(pyobj).tolist()

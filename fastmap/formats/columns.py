@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap.arguments import unwrapped
 from fastmap.errors import InputError, shown
 from fastmap.formats import coco_tables
 from fastmap.formats.coco_dicts import read_values
@@ -91,11 +92,8 @@ def _coordinate_keys(names: list[Any]) -> tuple[str, ...] | None:
 
 
 def _array(values: Any) -> Array:
-    if hasattr(values, "detach"):  # A tensor, perhaps on a GPU or of a type that NumPy lacks.
-        values = values.detach().cpu()
-        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
     try:
-        return np.asarray(values)
+        return np.asarray(unwrapped(values))
     except ValueError:  # Rows of different lengths.
         return np.empty(len(values), object)
 

@@ -10,16 +10,28 @@ from fastmap.formats.contents import Contents, Request, envelopes, rows_with, ta
 from fastmap.formats.folders import annotation_files
 from fastmap.formats.sheets import Layout, Rows, rank_in_owner, read_files
 from fastmap.kernels.key_paths import read_json_files
-from fastmap.tables import Ids, Records
+from fastmap.tables import Array, Ids, Records
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _LAYOUT = Layout(
     {
         "file": Rows("images", "imagePath", "imageHeight imageWidth"),
-        "file/shapes": Rows("shapes", "label shape_type difficult flags/difficult", "score"),
+        "file/shapes": Rows(
+            "shapes", "label shape_type group_id difficult flags/difficult", "score"
+        ),
         "file/shapes/points": Rows("coordinates", numbers="."),
     }
 )
+
+
+def _join_parts(corners: Array, grouped: Array, keys: tuple[Array, ...]) -> Array:
+    """Shapes with one label and group are one object. Widen its first, and return the others."""
+    table = np.column_stack(keys)[grouped]
+    _, firsts, members = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    leaders = grouped[firsts][members.ravel()]
+    np.minimum.at(corners[:, :2], leaders, corners[grouped, :2])
+    np.maximum.at(corners[:, 2:], leaders, corners[grouped, 2:])
+    return grouped[grouped != leaders]
 
 
 def read(path: Path, request: Request) -> Contents:
@@ -47,11 +59,14 @@ def read(path: Path, request: Request) -> Contents:
         corners[circles] = np.hstack([centres - radii, centres + radii])
 
     has_area = ~np.any([rows_with(kinds, kind) for kind in _WITHOUT_AREA], axis=0)
+    labels, groups = shapes.names("label"), shapes.words("group_id")
+    if len(grouped := np.flatnonzero(has_area & ~rows_with(groups, ""))):
+        has_area[_join_parts(corners, grouped, (owners, labels.codes, groups.codes))] = False
     rows = np.flatnonzero(has_area)
     records = Records(
         str(path),
         Ids(owners[rows], stems),
-        taken(shapes.names("label"), rows),
+        taken(labels, rows),
         to_xywh(corners.take(rows, axis=0), "xyxy"),
         shapes.required("score", rows=has_area)[0, rows] if request.scored else None,
         difficult=(shapes.flags("difficult") | shapes.flags("flags/difficult"))[rows],

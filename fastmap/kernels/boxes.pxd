@@ -25,13 +25,13 @@ cdef inline double intersection(const Box* a, const Box* b) noexcept nogil:
     )
 
 
-cdef inline double covered(
-    const Box* detection, const Box* target, double shared, bint crowd
+cdef inline double iou_given(
+    double shared, const Box* detection, const Box* target, bint crowd
 ) noexcept nogil:
-    """The divisor of the IoU. A crowd is judged by how much of the detection it covers."""
-    return detection.area if crowd else detection.area + target.area - shared
+    """A crowd is judged by how much of the detection it covers. The floor turns 0 / 0 into 0."""
+    cdef double whole = detection.area if crowd else detection.area + target.area - shared
+    return shared / larger(whole, DBL_MIN)
 
 
 cdef inline double box_iou(const Box* detection, const Box* target, bint crowd) noexcept nogil:
-    cdef double shared = intersection(detection, target)
-    return shared / larger(covered(detection, target, shared, crowd), DBL_MIN)  # 0 / 0 is 0.
+    return iou_given(intersection(detection, target), detection, target, crowd)

@@ -9,8 +9,8 @@ import numpy as np
 from fastmap.errors import InputError
 from fastmap.tables import Masks
 
-from fastmap.kernels.boxes cimport Box, intersection
-from fastmap.kernels.mask_overlap cimport corners, iou_given, shared_area
+from fastmap.kernels.boxes cimport Box, intersection, iou_given
+from fastmap.kernels.mask_overlap cimport corners, shared_area
 from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
     LONGEST_SIDE, Extent, Mask, MaskPool, area_of, extent_of, pixel_t, read_lengths, release,

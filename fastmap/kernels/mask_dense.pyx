@@ -15,6 +15,7 @@ from fastmap.threads import even_ranges, run_tasks, thread_count
 
 from fastmap.kernels.mask_runs cimport SIDE_BITS, Mask, MaskPool, pixel_t, reserve, set_size
 from fastmap.kernels.mask_strings cimport text_of
+from fastmap.kernels.words cimport trailing_zeros
 
 cdef extern from *:
     """
@@ -31,15 +32,8 @@ cdef extern from *:
         return bits;
     }
     #endif
-    #ifdef _MSC_VER
-    #include <intrin.h>
-    static int lowest_bit(uint64_t word) { unsigned long i; _BitScanForward64(&i, word); return i; }
-    #else
-    #define lowest_bit __builtin_ctzll
-    #endif
     """
     uint64_t zero_bits_of_16(const uint8_t* bytes) noexcept nogil
-    int lowest_bit(uint64_t word) noexcept nogil
 
 cdef enum:
     WORD = 64
@@ -86,7 +80,7 @@ cdef inline int append_bits(
         reserve(found, found.count + 8 * WORD)
     cdef pixel_t* end = found.ends + found.count
     while bits:
-        end[0] = first + (<pixel_t>lowest_bit(bits) << spacing_bits)
+        end[0] = first + (<pixel_t>trailing_zeros(bits) << spacing_bits)
         end += 1
         bits &= bits - 1
     found.count = end - found.ends

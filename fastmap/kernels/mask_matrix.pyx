@@ -8,9 +8,9 @@ import numpy as np
 
 from fastmap.errors import InputError, shown
 
-from fastmap.kernels.boxes cimport Box, intersection
+from fastmap.kernels.boxes cimport Box, intersection, iou_given
 from fastmap.kernels.mask_dicts cimport check_output, data_of, read_all
-from fastmap.kernels.mask_overlap cimport corners, iou_given, shared_area
+from fastmap.kernels.mask_overlap cimport corners, shared_area
 from fastmap.kernels.mask_runs cimport Extent, Mask, MaskPool, extent_of
 
 cdef object empty = np.empty, contiguous = np.ascontiguousarray, FLOAT64 = np.dtype(np.float64)

@@ -1,8 +1,5 @@
-from libc.float cimport DBL_MIN
-
-from fastmap.kernels.boxes cimport Box, covered
+from fastmap.kernels.boxes cimport Box
 from fastmap.kernels.mask_runs cimport Extent, Mask, pixel_t
-from fastmap.kernels.types cimport larger
 
 
 cdef int combine(const Mask* a, const Mask* b, bint intersect, Mask* out) except -1 nogil
@@ -12,9 +9,3 @@ cdef pixel_t shared_area(const Mask* a, const Mask* b) noexcept nogil
 cdef inline Box corners(Extent extent) noexcept nogil:
     """The mask's box, with the mask's own area."""
     return Box(extent.x, extent.y, extent.x + extent.width, extent.y + extent.height, extent.area)
-
-
-cdef inline double iou_given(
-    double shared, const Box* detection, const Box* target, bint crowd
-) noexcept nogil:
-    return shared / larger(covered(detection, target, shared, crowd), DBL_MIN)
