@@ -15,6 +15,7 @@ from fastmap.axes import Axis, as_ids
 from fastmap.errors import InputError, shown, warn
 from fastmap.evaluation import match_inputs
 from fastmap.metric import state
+from fastmap.metric.image_order import image_order
 from fastmap.metric.parts import Part, class_axis, combined, join, packed
 from fastmap.metric.pending import Pending, distinct
 from fastmap.metric.settings import Settings, by_label, hierarchy_edges, labels_meant
@@ -22,7 +23,7 @@ from fastmap.metric.signs import Signs, check_label_types, signs_of, slips
 from fastmap.protocols import describe, resolve
 from fastmap.result import Legend, Result
 from fastmap.rules import Protocol
-from fastmap.tables import MOST_RECORDS, Array, Id, Ids, Records
+from fastmap.tables import MOST_RECORDS, Id, Ids, Records
 from fastmap.threads import thread_count
 
 _SMALL_PART, _MOST_SMALL_PARTS = 4_000, 32  # Each part has a fixed cost in memory and in `compute`.
@@ -217,32 +218,6 @@ class MeanAveragePrecision:
             warn(note)
         return result
 
-    def _image_order(self) -> tuple[Array, Ids | None, list[str]]:
-        """The images that count (each id once and in order, then those without), and their ids."""
-        ids = [id_ for part in self._parts for id_ in part.ids]
-        named = np.flatnonzero([id_ is not None for id_ in ids])
-        given = as_ids([id_ for id_ in ids if id_ is not None], "image_id")
-        subset = self._settings.image_ids
-        positions = Axis(given if subset is None else as_ids(subset, "")).positions(given)
-        # Repeats can differ in their predictions, since devices round differently from batch to
-        # batch. Choosing by digest keeps the same one however the images were split.
-        digests = np.concatenate([part.digests[:, 0] for part in self._parts])[named]
-        order = np.lexsort((digests, positions))[np.count_nonzero(positions < 0) :]
-        is_first = np.diff(positions[order], prepend=-1) > 0
-        changed = np.count_nonzero(~is_first[1:] & (np.diff(digests[order]) != 0))
-        notes = []
-        if changed > max(1, np.count_nonzero(is_first) / 2):
-            notes.append(
-                f"{changed:,} images came again with other predictions, and each id counts once. "
-                "Call reset() between epochs."
-            )
-        chosen, unnamed = order[is_first], np.delete(np.arange(len(ids)), named)
-        return (
-            np.append(named[chosen], unnamed),
-            None if len(unnamed) else given.take(chosen),
-            notes,
-        )
-
     def _result(self) -> Result:
         self._settle()
         settings, protocol, parts, signs = self._settings, self.protocol, self._parts, self._signs
@@ -256,7 +231,7 @@ class MeanAveragePrecision:
             *settings.hierarchy_classes,
         }
         classes = class_axis(labels if settings.category_ids is None else {*settings.category_ids})
-        images, image_ids, notes = self._image_order()
+        images, image_ids, notes = image_order(parts, settings.image_ids)
         crowd_index = np.concatenate([part.crowd_index for part in parts])[images]
         if protocol.class_agnostic:
             classes = Axis(_JOINED_CLASSES)
