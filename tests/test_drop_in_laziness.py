@@ -187,3 +187,30 @@ def test_a_child_reads_dicts_that_a_thread_was_waiting_for_at_the_fork(scene):
             os._exit(0 if len(truth.anns) == len(scene.truth["annotations"]) else 1)
     reader.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_data_set_may_be_merged_into_an_empty_one(scene):
+    def client(api):
+        own = api.COCO()
+        vars(own).update(vars(api.COCO(scene.truth_path)))
+        figures = finish(api.COCOeval(own, own.loadRes(scene.results), "bbox"))
+        empty = api.COCO()
+        return figures, [*own.anns], own.imgs, empty.dataset, empty.imgs, empty.imgToAnns[1]
+
+    assert_indistinguishable(client)
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_the_clients_list_is_the_data_sets_list(scene, is_copied):
+    def client(api):
+        truth, rows = api.COCO(scene.truth_path), scene.results
+        results = truth.loadRes(rows)
+        if is_copied:
+            results, rows = copy.deepcopy((results, rows))
+        del rows[::2]
+        before = finish(api.COCOeval(truth, results, "bbox")), len(results.anns)
+        results.createIndex()
+        after = finish(api.COCOeval(truth, results, "bbox"))
+        return before, after, results.dataset["annotations"] is rows
+
+    assert_indistinguishable(client)

@@ -54,9 +54,13 @@ class COCO(Dataset, Talkative):
         """Load a JSON file or take a parsed one. `verbose=False` silences it and its results."""
         if verbose is not None:
             self.verbose = verbose
-        self.dataset, self.anns, self.cats, self.imgs = {}, {}, {}, {}
-        self.imgToAnns, self.catToImgs = defaultdict(list), defaultdict(list)
-        self._pending = None
+        if self._can_defer("createIndex"):
+            # Empty dicts in `__dict__` would hide those of a data set that is merged into it.
+            self._defer({}, None, None)
+        else:
+            self.dataset, self.anns, self.cats, self.imgs = {}, {}, {}, {}
+            self.imgToAnns, self.catToImgs = defaultdict(list), defaultdict(list)
+            self._pending = None
         if annotation_file is None:
             return
         self._say("loading annotations into memory...")

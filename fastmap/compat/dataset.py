@@ -45,12 +45,15 @@ def index_images(images: Any) -> tuple[dict[Any, Record], list[Record]]:
 class Pending(Versioned):
     """A data set without its long lists. Shallow copies share one, and so share their dicts."""
 
-    def __init__(self, content: Record, source: Source, images: ImageList | None) -> None:
+    def __init__(self, content: Record, source: Source | None, images: ImageList | None) -> None:
         self.content = content
-        self.source: Source | None = source  # None once the dicts are built.
+        self.source = source  # None once the dicts are built.
+        self._index = index_of({})
         self.images = images  # None once `content` has them.
         self.outline: Any = None
         self._image_index: tuple[dict[Any, Record], list[Record]] | None = None
+        if source is None:
+            self._image_index = index_images(())
 
     def __setstate__(self, state: Record) -> None:
         super().__setstate__(state)
@@ -70,6 +73,8 @@ class Pending(Versioned):
             if self.source is not None:
                 self.content["annotations"] = self.source.dicts(self.image_index()[0])
                 self._index = index_of(self.content)
+                if self.source.own_list is not None:
+                    self.content["annotations"] = self.source.own_list
                 self.outline, self.source = self.source.outline, None
         return self._index
 
@@ -178,7 +183,7 @@ class Dataset(Versioned):
         self.dataset = content
         return True
 
-    def _defer(self, content: Record, source: Source, images: ImageList | None) -> None:
+    def _defer(self, content: Record, source: Source | None, images: ImageList | None) -> None:
         for name in self._lazy_names():
             vars(self).pop(name, None)
         self._pending = Pending(content, source, images)

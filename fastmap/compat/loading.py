@@ -93,5 +93,5 @@ def attach(
     with collector_paused():
         target._outline = complete(results, images, with_crowd)
     content["annotations"] = results
-    target.dataset = content
+    target.dataset, target._pending = content, None
     index()

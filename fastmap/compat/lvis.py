@@ -148,7 +148,7 @@ class LVISResults(LVIS):
         if max_dets >= 0 and isinstance(found, Results):
             records = found.scored()
             scores = checked_scores(records, thread_count())  # A cap must not hide a NaN.
-            found.kept = best_rows(records.image_ids, scores, max_dets)
+            found.kept, found.own_list = best_rows(records.image_ids, scores, max_dets), None
         elif max_dets >= 0:
             found = self.limit_dets_per_image(found, max_dets)
         content = {key: value for key, value in listings.items() if key != "annotations"}

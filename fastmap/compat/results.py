@@ -124,7 +124,7 @@ class ResultList(Results):
     """
 
     def __init__(self, results: list[Record]) -> None:
-        self._areas = memory.empty(len(results))
+        self.own_list, self._areas = results, memory.empty(len(results))
         if noted := note_results(results, self._areas):
             self._results, self._images = noted
             return
@@ -136,7 +136,7 @@ class ResultList(Results):
 
     def __deepcopy__(self, memo: Any) -> "Results":
         twin = copy.copy(self)
-        twin._results = copy.deepcopy(self._results, memo)
+        twin._results, twin.own_list = copy.deepcopy((self._results, self.own_list), memo)
         return twin
 
     def images(self) -> Iterable[Any]:

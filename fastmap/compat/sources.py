@@ -47,6 +47,7 @@ def _with_own_ids(records: Records) -> Annotations:
 class Source:
     noun: str  # "annotation" or "result": what its columns are read as.
     outline: Any = None  # What `complete` returned, once there are dicts.
+    own_list: list[Record] | None = None  # The client's list, which is to be the data set's too.
 
     def columns(self, iou_type: str, threads: int) -> Annotations:
         raise NotImplementedError
