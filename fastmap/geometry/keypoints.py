@@ -73,11 +73,13 @@ def pose_shapes(
         labelled = filled(objects.keypoint_counts, labelled)
 
     variances = (sigmas * 2) ** 2
+    with np.errstate(over="ignore", invalid="ignore"):
+        extent_areas = extents[:, 2] * extents[:, 3]
     return Shapes(
         filled(object_boxes, np.zeros(4)),
         object_areas,
         extents,
-        detection_areas(detections, box_areas, extents[:, 2] * extents[:, 3]),
+        detection_areas(detections, box_areas, extent_areas),
         partial(_compare, (poses, object_poses, object_boxes, scales, variances)),
         needs_overlap=False,
         unlabelled_objects=labelled == 0,

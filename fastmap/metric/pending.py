@@ -154,7 +154,9 @@ class Pending:
         read_masks(predictions, targets, counts, self.settings.threads, self._masks)
         for name, side, masks in zip(_SIDES, sides, self._masks, strict=True):
             place = partial(self._row_name, name, side, side.starts[first])
-            side.add_to_digests(first, mask_areas(concatenate_masks(masks[first:]), place))
+            # Joining has a fixed cost, which batches of one image would feel.
+            batch = masks[first] if len(targets) == 1 else concatenate_masks(masks[first:])
+            side.add_to_digests(first, mask_areas(batch, place))
 
     def _row_name(self, name: str, side: Collector, first_row: int, row: int) -> str:
         starts = side.starts[: len(self) + 1] - first_row
