@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from fastmap.axes import Axis, as_ids
+from fastmap.engine.axes import Axis, as_ids
+from fastmap.engine.geometry.extents import first_row
 from fastmap.errors import InputError, shown, warn
 from fastmap.evaluation import match_inputs
 from fastmap.formats.loading import InputOptions, load
-from fastmap.geometry.extents import first_row
 from fastmap.protocols import resolve, without_sizes
 from fastmap.result import Legend, Result
 from fastmap.rules import Protocol

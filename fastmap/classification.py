@@ -11,10 +11,7 @@ import numpy as np
 
 from fastmap.arguments import finite_array
 from fastmap.curves import envelope
-from fastmap.errors import InputError, shown, warn
-from fastmap.protocols import COCO, VOC07
-from fastmap.tables import Array
-from fastmap.tallies import (
+from fastmap.engine.tallies import (
     LEFT_OUT,
     Tally,
     as_array,
@@ -25,6 +22,9 @@ from fastmap.tallies import (
     score_array,
     share,
 )
+from fastmap.errors import InputError, shown, warn
+from fastmap.protocols import COCO, VOC07
+from fastmap.tables import Array
 from fastmap.threads import thread_count
 
 __all__ = ["PrecisionRecallCurve", "average_precision_score", "precision_recall_curve"]

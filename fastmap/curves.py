@@ -9,16 +9,16 @@ from numpy.lib.stride_tricks import as_strided
 
 from fastmap import memory
 from fastmap.arguments import check_output_size
-from fastmap.grouping import even_groups
+from fastmap.engine.grouping import even_groups
+from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.match_table import MatchTable
+from fastmap.engine.ordering import Ranking, cap_classes, rank_table
+from fastmap.engine.tracing import Trace
 from fastmap.kernels.matching import Kind
 from fastmap.kernels.peaks import Tracer
-from fastmap.lanes import UNCOUNTED, Lanes
-from fastmap.match_table import MatchTable
-from fastmap.ordering import Ranking, cap_classes, rank_table
 from fastmap.rules import Protocol
 from fastmap.tables import Array, offsets
 from fastmap.threads import run_tasks
-from fastmap.tracing import Trace
 
 _DETECTIONS_PER_TASK = 1_000_000
 

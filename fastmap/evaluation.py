@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmap.advice import doubled_images, input_slips, looks_normalised
+from fastmap.engine.advice import doubled_images, input_slips, looks_normalised
+from fastmap.engine.geometry import Shapes
+from fastmap.engine.geometry.extents import first_row
+from fastmap.engine.geometry.measuring import measure_shapes
+from fastmap.engine.hierarchy import expand_hierarchy
+from fastmap.engine.labels import image_labels
+from fastmap.engine.lanes import Lanes
+from fastmap.engine.match_table import MatchTable
+from fastmap.engine.matching import match_images
+from fastmap.engine.scope import Scope, place_inputs
+from fastmap.engine.selection import select_detections, select_objects
 from fastmap.errors import InputError
-from fastmap.geometry import Shapes
-from fastmap.geometry.extents import first_row
-from fastmap.geometry.measuring import measure_shapes
-from fastmap.hierarchy import expand_hierarchy
 from fastmap.kernels.columns import all_finite
-from fastmap.labels import image_labels
-from fastmap.lanes import Lanes
-from fastmap.match_table import MatchTable
-from fastmap.matching import match_images
 from fastmap.rules import Protocol
-from fastmap.scope import Scope, place_inputs
-from fastmap.selection import select_detections, select_objects
 from fastmap.tables import MOST_RECORDS, Array, GroundTruth, Ids, Records
 from fastmap.threads import run_rows
 

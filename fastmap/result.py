@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.averaging import class_means, means
 from fastmap.curves import Curves
+from fastmap.engine.averaging import class_means, means
+from fastmap.engine.match_table import MatchTable
 from fastmap.evaluation import Evaluation
 from fastmap.figures import Figure, headline, summary_figures
-from fastmap.match_table import MatchTable
 from fastmap.protocols import describe
 from fastmap.rules import Protocol
 from fastmap.tables import Array, Id, Ids

@@ -8,14 +8,14 @@ import numpy as np
 
 from fastmap.arguments import finite_array, flag_array
 from fastmap.curves import Curves
+from fastmap.engine.lanes import Lanes, in_lane
+from fastmap.engine.match_table import Hits, MatchTable, Objects
+from fastmap.engine.matching import Pairs, match_candidates
+from fastmap.engine.selection import kinds_and_bands
 from fastmap.errors import InputError, shown
 from fastmap.kernels.sorting import descending_order
-from fastmap.lanes import Lanes, in_lane
-from fastmap.match_table import Hits, MatchTable, Objects
-from fastmap.matching import Pairs, match_candidates
 from fastmap.protocols import TEXTBOOK, VOC07, resolve
 from fastmap.rules import Protocol
-from fastmap.selection import kinds_and_bands
 from fastmap.tables import MOST_RECORDS, Array
 
 

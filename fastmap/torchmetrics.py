@@ -17,7 +17,7 @@ from torchmetrics.utilities.distributed import gather_all_tensors
 from torchmetrics.utilities.exceptions import TorchMetricsUserError
 
 import fastmap
-from fastmap.averaging import class_means
+from fastmap.engine.averaging import class_means
 from fastmap.errors import InputError, shown, warn
 from fastmap.figures import headline
 from fastmap.metric.arrays import as_dicts

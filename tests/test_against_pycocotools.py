@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap import curves, matching, ordering, threads
-from fastmap.geometry import Shapes
+from fastmap import curves, threads
+from fastmap.engine import matching, ordering
+from fastmap.engine.geometry import Shapes
 from fastmap.sample import sample
 from tests.scenes import (
     assert_same_as_pycocotools,

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fastmap import InputError, InputWarning, average_precision, tallies
+from fastmap import InputError, InputWarning, average_precision
 from fastmap.classification import AVERAGES, average_precision_score, precision_recall_curve
+from fastmap.engine import tallies
 from tests.support import require
 
 metrics = require("sklearn.metrics")

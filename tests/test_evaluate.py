@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap import matching, reference
+from fastmap import reference
+from fastmap.engine import matching
 from fastmap.sample import sample
 from fastmap.threads import run_tasks, thread_count
 from tests.scenes import awkward_scene, minus_one_for_nan, pycocotools_evaluation

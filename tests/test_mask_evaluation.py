@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap.geometry import masks
+from fastmap.engine.geometry import masks
 from tests.mask_samples import run_lengths
 from tests.scenes import assert_same_as_pycocotools, awkward_scene, pycocotools_evaluation
 from tests.support import require, shared

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fastmap import InputError, mask
-from fastmap.geometry.masks import measure
+from fastmap.engine.geometry.masks import measure
 from tests.mask_samples import mask_records, mask_table, random_polygon
 from tests.support import require
 

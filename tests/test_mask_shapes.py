@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastmap import InputError
-from fastmap.geometry.masks import concatenate_masks, mask_ious, masks_from_dense, measure
+from fastmap.engine.geometry.masks import concatenate_masks, mask_ious, masks_from_dense, measure
 from tests.mask_samples import mask_records, mask_table, random_pixels, random_polygon, run_lengths
 from tests.support import require
 

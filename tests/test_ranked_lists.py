@@ -3,7 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from fastmap import InputError, tallies
+from fastmap import InputError
+from fastmap.engine import tallies
 from fastmap.ranking import evaluate_matrix, map_at_k
 from tests.support import require
 

@@ -23,15 +23,15 @@ from fastmap.analysis.outcomes import (
     outcomes,
 )
 from fastmap.analysis.overlaps import map_overlaps
-from fastmap.averaging import means
 from fastmap.curves import Curves
+from fastmap.engine.averaging import means
+from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.match_table import Hits
+from fastmap.engine.matching import Pairs
 from fastmap.errors import InputError, shown
 from fastmap.figures import headline
 from fastmap.kernels.blame import Blame, blame_detections
 from fastmap.kernels.matching import Kind
-from fastmap.lanes import UNCOUNTED, Lanes
-from fastmap.match_table import Hits
-from fastmap.matching import Pairs
 from fastmap.result import JSON_VERSION, Result, json_ready
 from fastmap.tables import Array
 from fastmap.text import Row, format_table

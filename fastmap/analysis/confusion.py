@@ -12,10 +12,10 @@ import numpy as np
 from fastmap.analysis.outcomes import FALSE, TRUE, as_bands, evaluation_of, outcomes
 from fastmap.analysis.overlaps import map_overlaps
 from fastmap.arguments import check_output_size
+from fastmap.engine.lanes import Lanes
+from fastmap.engine.match_table import Hits
+from fastmap.engine.matching import Pairs, match_candidates
 from fastmap.kernels.sorting import descending_order
-from fastmap.lanes import Lanes
-from fastmap.match_table import Hits
-from fastmap.matching import Pairs, match_candidates
 from fastmap.result import Result
 from fastmap.tables import Array
 from fastmap.text import format_table

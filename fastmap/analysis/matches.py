@@ -13,7 +13,7 @@ from fastmap.analysis.outcomes import (
     images_of,
     outcomes,
 )
-from fastmap.axes import as_ids
+from fastmap.engine.axes import as_ids
 from fastmap.evaluation import Evaluation
 from fastmap.result import Result
 from fastmap.tables import Array, Id, Ids, offsets

@@ -6,11 +6,11 @@ from numbers import Real
 
 import numpy as np
 
+from fastmap.engine.lanes import in_lane
+from fastmap.engine.match_table import MatchTable
 from fastmap.errors import InputError, shown
 from fastmap.evaluation import Evaluation
 from fastmap.figures import headline
-from fastmap.lanes import in_lane
-from fastmap.match_table import MatchTable
 from fastmap.result import Result
 from fastmap.rules import Protocol
 from fastmap.tables import Array

@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from fastmap.analysis.outcomes import Outcomes
+from fastmap.engine.grouping import even_groups
+from fastmap.engine.match_table import Objects
+from fastmap.engine.matching import Pairs, similar_pairs
 from fastmap.evaluation import Evaluation
-from fastmap.grouping import even_groups
 from fastmap.kernels.matching import Kind
-from fastmap.match_table import Objects
-from fastmap.matching import Pairs, similar_pairs
 from fastmap.tables import Array, offsets
 from fastmap.threads import run_tasks
 
@@ -42,7 +42,7 @@ def map_overlaps(
         bounds = slice(run[0], run[1] + 1)
         own = replace(chosen, starts=starts[bounds])
         columns = (table.starts[bounds], table.rows, categories)
-        pairs = similar_pairs(columns, own, crowd, shapes, 1, floor, lane.protocol)
+        pairs = similar_pairs(columns, own, crowd, shapes, floor, lane.protocol)
         if lane.protocol.single_precision:
             pairs.similarities[:] = pairs.similarities.astype(np.float32)
         return work(pairs._replace(objects=positions.take(pairs.objects)))

@@ -10,10 +10,10 @@ import numpy as np
 
 from fastmap.analysis.outcomes import images_of
 from fastmap.curves import Curves
+from fastmap.engine.lanes import pack_lanes
+from fastmap.engine.ordering import Ranking
 from fastmap.errors import InputError
 from fastmap.kernels.repeats import repeat_hits, sum_weights
-from fastmap.lanes import pack_lanes
-from fastmap.ordering import Ranking
 from fastmap.rules import Protocol
 from fastmap.tables import MOST_RECORDS, Array, offsets
 

@@ -11,12 +11,12 @@ import numpy as np
 from fastmap.analysis.outcomes import images_of
 from fastmap.analysis.repeating import Blocks, Repeater, Tally
 from fastmap.curves import Curves
+from fastmap.engine.grouping import group_rows
+from fastmap.engine.ordering import rank_table
 from fastmap.errors import InputError
 from fastmap.figures import Figure, headline
-from fastmap.grouping import group_rows
 from fastmap.kernels.matching import Kind
 from fastmap.kernels.repeats import sum_weights
-from fastmap.ordering import rank_table
 from fastmap.result import Legend, Result
 from fastmap.tables import Array
 

@@ -9,9 +9,9 @@ import numpy as np
 from fastmap.analysis.outcomes import check_result, image_count
 from fastmap.api import chosen_ids
 from fastmap.arguments import flag_array
-from fastmap.axes import Axis
+from fastmap.engine.axes import Axis
+from fastmap.engine.geometry.extents import first_row
 from fastmap.errors import InputError, shown
-from fastmap.geometry.extents import first_row
 from fastmap.result import Result
 from fastmap.tables import Array, Images
 

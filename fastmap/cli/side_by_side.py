@@ -4,11 +4,11 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
-from fastmap.advice import looks_normalised
 from fastmap.api import evaluate_tables
 from fastmap.cli.inputs import input_options
 from fastmap.cli.options import changed_rules
 from fastmap.cli.progress import progress_line
+from fastmap.engine.advice import looks_normalised
 from fastmap.formats.loading import InputOptions, load
 from fastmap.protocols import PROTOCOLS, resolve
 from fastmap.result import Result

@@ -17,11 +17,11 @@ from fastmap.compat.cells import COUNTED, Keys, Outcomes
 from fastmap.compat.grid import Grid
 from fastmap.compat.run import Run
 from fastmap.curves import Curve, Curves
+from fastmap.engine.grouping import group_members
+from fastmap.engine.lanes import UNCOUNTED, pack_lanes
+from fastmap.engine.match_table import Hits, MatchTable, Objects
 from fastmap.errors import InputError, shown
-from fastmap.grouping import group_members
 from fastmap.kernels.lazy_dicts import trace_back
-from fastmap.lanes import UNCOUNTED, pack_lanes
-from fastmap.match_table import Hits, MatchTable, Objects
 from fastmap.protocols import COCO
 from fastmap.tables import MOST_RECORDS, Array, offsets
 from fastmap.threads import even_ranges, run_tasks, thread_count

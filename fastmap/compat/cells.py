@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastmap.axes import Axis
 from fastmap.compat.basics import Record, Versioned, collector_paused
-from fastmap.grouping import group_members
+from fastmap.engine.axes import Axis
+from fastmap.engine.grouping import group_members
+from fastmap.engine.lanes import Lanes, pack_lanes
+from fastmap.engine.match_table import MatchTable
 from fastmap.kernels.lazy_dicts import spread
-from fastmap.lanes import Lanes, pack_lanes
-from fastmap.match_table import MatchTable
 from fastmap.tables import Array, Ids, offsets
 
 if TYPE_CHECKING:

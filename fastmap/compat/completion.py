@@ -8,12 +8,12 @@ import numpy as np
 
 from fastmap import memory
 from fastmap.compat.basics import Record
+from fastmap.engine.geometry.keypoints import pose_extents
+from fastmap.engine.geometry.masks import measure
 from fastmap.errors import InputError
 from fastmap.formats import coco
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Field, Schema
-from fastmap.geometry.keypoints import pose_extents
-from fastmap.geometry.masks import measure
 from fastmap.kernels.annotation_dicts import add_box_fields, number_results
 from fastmap.kernels.boxes import measure_boxes
 from fastmap.kernels.chunks import Form

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import Axis
 from fastmap.compat import coco, cocoeval, mask
 from fastmap.compat.basics import Record
 from fastmap.compat.evaluator import summary_line
 from fastmap.compat.faster_extras import crowd_levels, mark_matches, matched_pairs, mean_curve_area
 from fastmap.compat.inputs import annotation_dicts
 from fastmap.compat.lvis_eval import frequency_groups
+from fastmap.engine.axes import Axis
 from fastmap.errors import InputError
 from fastmap.protocols import COCO as COCO_RULES
 from fastmap.protocols import CROWDPOSE

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import finite_array
-from fastmap.axes import Axis, as_ids
 from fastmap.compat.basics import lazy
+from fastmap.engine.axes import Axis, as_ids
 from fastmap.errors import InputError, shown
 from fastmap.rules import Protocol
 from fastmap.tables import Ids

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import Axis, as_ids
 from fastmap.compat.basics import Record, overrides
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.grid import Grid
 from fastmap.compat.sources import AnnotationFile, Annotations
+from fastmap.engine.axes import Axis, as_ids
 from fastmap.formats import coco_tables
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import IMAGES, Schema, object_schema, result_schema

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import as_ids
 from fastmap.compat.basics import Record, collector_paused
 from fastmap.compat.completion import complete, leading_shape
 from fastmap.compat.dataset import Dataset
@@ -15,11 +14,12 @@ from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.plain_results import PlainResults
 from fastmap.compat.results import ResultFile, ResultList, Results, distinct_ids, result_list
 from fastmap.compat.sources import ImageList
+from fastmap.engine.axes import as_ids
+from fastmap.engine.scope import place_inputs
 from fastmap.errors import InputError
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Schema, result_schema
 from fastmap.formats.coco_tables import RecordNames
-from fastmap.scope import place_inputs
 from fastmap.tables import Categories, GroundTruth, Ids, Images, Records
 from fastmap.threads import thread_count
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import finite_array
-from fastmap.axes import Axis
 from fastmap.compat import mask as mask_utils
 from fastmap.compat.basics import Record, collector_paused, copied, hook, overrides
 from fastmap.compat.dataset import Dataset, Index, fetch, index_part
 from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.loading import attach, check_images, images_for, open_results
 from fastmap.compat.results import Results
+from fastmap.engine.axes import Axis
+from fastmap.engine.grouping import group_rows
 from fastmap.evaluation import checked_scores
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Schema, result_schema
-from fastmap.grouping import group_rows
 from fastmap.kernels.sorting import sort_groups
 from fastmap.tables import Array, Ids, offsets
 from fastmap.threads import thread_count

@@ -13,12 +13,12 @@ from fastmap.compat.basics import Record
 from fastmap.compat.completion import box_areas, complete, leading_boxes
 from fastmap.compat.kept_files import parsed
 from fastmap.compat.sources import Annotations, Source
+from fastmap.engine.geometry.extents import filled
 from fastmap.errors import InputError, shown
 from fastmap.formats import coco
 from fastmap.formats.coco_dicts import read_dicts
 from fastmap.formats.coco_fields import Field, Schema
 from fastmap.formats.sources import JsonBytes
-from fastmap.geometry.extents import filled
 from fastmap.kernels.chunks import Form
 from fastmap.kernels.result_dicts import note_results
 from fastmap.tables import Array, Ids, Records

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import as_ids
 from fastmap.compat.basics import Versioned, collector_paused, lazy
 from fastmap.compat.cells import Cells, Keys
 from fastmap.compat.grid import Grid
 from fastmap.compat.inputs import covers_images, read_tables
+from fastmap.engine.axes import as_ids
+from fastmap.engine.geometry.measuring import measure_shapes
+from fastmap.engine.grouping import group_members
+from fastmap.engine.scope import place_inputs
 from fastmap.errors import InputError, warn
 from fastmap.evaluation import Evaluation, match_inputs
-from fastmap.geometry.measuring import measure_shapes
-from fastmap.grouping import group_members
 from fastmap.kernels.mask_matrix import iou
 from fastmap.kernels.matching import Kind
 from fastmap.rules import Protocol
-from fastmap.scope import place_inputs
 from fastmap.tables import Array, offsets
 from fastmap.threads import thread_count
 

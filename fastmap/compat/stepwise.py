@@ -15,14 +15,14 @@ from fastmap.compat.cells import COUNTED, match_marks, unpack_lanes
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.grid import Grid
 from fastmap.compat.inputs import annotation_dicts
+from fastmap.engine.geometry.keypoints import pose_shapes
+from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.match_table import Objects
+from fastmap.engine.matching import Pairs, match_candidates
 from fastmap.errors import InputError, shown
 from fastmap.formats import coco
-from fastmap.geometry.keypoints import pose_shapes
 from fastmap.kernels.annotation_dicts import id_in
 from fastmap.kernels.matching import Kind
-from fastmap.lanes import UNCOUNTED, Lanes
-from fastmap.match_table import Objects
-from fastmap.matching import Pairs, match_candidates
 from fastmap.protocols import COCO
 from fastmap.rules import Protocol
 from fastmap.tables import Array

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from fastmap.axes import as_ids
+from fastmap.engine.axes import as_ids
 from fastmap.errors import shown, warn
 from fastmap.formats.contents import ClassNames, Contents
 from fastmap.formats.spelling import class_key, loosely, tidy

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmap.axes import Axis
+from fastmap.engine.axes import Axis
 from fastmap.errors import InputError, shown, warn
 from fastmap.formats import truth_tables, voc
 from fastmap.formats.class_join import counted_from_zero, find_classes, is_unnamed, joinable

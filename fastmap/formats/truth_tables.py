@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import as_ids
+from fastmap.engine.axes import as_ids
 from fastmap.errors import InputError, printable, shown, warn
 from fastmap.formats.class_join import categories_of, keys_of, listed_keys
 from fastmap.formats.coco_results import texts

@@ -1,4 +1,4 @@
-from fastmap.ordering import Ranking
+from fastmap.engine.ordering import Ranking
 from fastmap.tables import Array
 
 def order_images(

@@ -1,5 +1,5 @@
-from fastmap.ordering import Ranking
-from fastmap.tracing import Trace
+from fastmap.engine.ordering import Ranking
+from fastmap.engine.tracing import Trace
 
 class Tracer:
     def __init__(self, ranking: Ranking, trace: Trace) -> None: ...

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import as_ids
+from fastmap.engine.axes import as_ids
 from fastmap.errors import InputError, shown
 from fastmap.kernels.batches import LOWEST_LABEL, Column, Form
 from fastmap.metric.tensors import on_host

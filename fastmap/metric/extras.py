@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastmap.engine.geometry.masks import concatenate_masks, masks_from_dense
 from fastmap.errors import InputError, shown
 from fastmap.formats.coco_dicts import read_values
 from fastmap.formats.coco_fields import Field, problem
-from fastmap.geometry.masks import concatenate_masks, masks_from_dense
 from fastmap.kernels.chunks import Form
 from fastmap.kernels.mask_columns import MaskColumns
 from fastmap.metric.arrays import Vocabulary, as_array, label_list, missing

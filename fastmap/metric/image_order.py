@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastmap.axes import Axis, as_ids
+from fastmap.engine.axes import Axis, as_ids
 from fastmap.metric.parts import Part
 from fastmap.tables import Array, Id, Ids
 

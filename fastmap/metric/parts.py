@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from fastmap import memory
-from fastmap.axes import Axis, as_ids
+from fastmap.engine.axes import Axis, as_ids
+from fastmap.engine.match_table import Hits, MatchTable, Objects
 from fastmap.kernels.placing import place_groups
-from fastmap.match_table import Hits, MatchTable, Objects
 from fastmap.rules import Protocol
 from fastmap.tables import Array, Id, Ids, offsets
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.advice import looks_normalised
-from fastmap.axes import as_id, as_ids
+from fastmap.engine.advice import looks_normalised
+from fastmap.engine.axes import as_id, as_ids
+from fastmap.engine.geometry.extents import first_row
+from fastmap.engine.geometry.masks import concatenate_masks
 from fastmap.errors import InputError, shown
-from fastmap.geometry.extents import first_row
-from fastmap.geometry.masks import concatenate_masks
 from fastmap.kernels.batches import PADDING_LABEL, Collector, Column, Form
 from fastmap.metric.arrays import Vocabulary, as_dicts, tidy
 from fastmap.metric.extras import Batch, mask_areas, read_image_labels, read_masks, read_singles

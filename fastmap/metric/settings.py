@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from fastmap.axes import as_id, as_ids
 from fastmap.boxes import BOX_FORMATS
+from fastmap.engine.axes import as_id, as_ids
 from fastmap.errors import InputError, shown
 from fastmap.protocols import differing_rules
 from fastmap.rules import Protocol

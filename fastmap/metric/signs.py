@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastmap.advice import doubled_positions, input_slips, unheeded_ignores
+from fastmap.engine.advice import doubled_positions, input_slips, unheeded_ignores
+from fastmap.engine.scope import place_inputs
 from fastmap.errors import InputError, shown
 from fastmap.evaluation import Evaluation
 from fastmap.metric.pending import Pending
 from fastmap.metric.settings import Settings
-from fastmap.scope import place_inputs
 from fastmap.tables import Array, Categories, GroundTruth, Id, Ids, Images, Labels, Records
 
 _SAMPLE = 256

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import as_ids
+from fastmap.engine.axes import as_ids
+from fastmap.engine.lanes import Lanes
 from fastmap.errors import InputError, shown
-from fastmap.lanes import Lanes
 from fastmap.metric.parts import COLUMNS, Part, needs_rows
 from fastmap.metric.settings import Settings
 from fastmap.metric.signs import Signs

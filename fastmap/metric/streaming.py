@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.axes import Axis, as_ids
+from fastmap.engine.axes import Axis, as_ids
 from fastmap.errors import InputError, shown, warn
 from fastmap.evaluation import match_inputs
 from fastmap.metric import state

@@ -5,21 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-
-def _widened(tensor: Any) -> Any:
-    """NumPy lacks bfloat16 and float8, and float32 holds every narrower float exactly."""
-    name = str(tensor.dtype)
-    return tensor.float() if "float16" in name or "float8" in name else tensor
+from fastmap.arguments import unwrapped, widened
 
 
 def from_tensor(value: Any) -> Any:
     """A tensor, or each tensor of a list, as an array. Anything else stays as it is."""
     if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
         return list(map(from_tensor, value))
-    if not hasattr(value, "detach"):
-        return value
-    tensor = _widened(value.detach()).cpu()
-    return (tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor).numpy()
+    return unwrapped(value)
 
 
 def on_host(values: Sequence[Any]) -> list[Any]:
@@ -34,7 +27,7 @@ def on_host(values: Sequence[Any]) -> list[Any]:
     for places in alike.values():
         assert torch
         tensors = [values[place].detach() for place in places]
-        joined = from_tensor(torch.cat([_widened(tensor).reshape(-1) for tensor in tensors]))
+        joined = from_tensor(torch.cat([widened(tensor).reshape(-1) for tensor in tensors]))
         stop = 0
         for place, tensor in zip(places, tensors, strict=True):
             start, stop = stop, stop + tensor.numel()

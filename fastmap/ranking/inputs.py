@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fastmap.engine.tallies import as_array
 from fastmap.errors import InputError, shown
 from fastmap.formats import trec
 from fastmap.formats.trec import SPARE, Listing, Texts
 from fastmap.kernels.id_texts import Writer, id_text
 from fastmap.tables import MOST_RECORDS, offsets
-from fastmap.tallies import as_array
 from fastmap.threads import run_tasks
 
 LONGEST_ID = 1 << 16  # Sorting ids recurses once for every seven bytes.

@@ -6,6 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastmap.engine.tallies import (
+    LEFT_OUT,
+    as_array,
+    measure_rows,
+    precision_sums,
+    refuse_first,
+    score_array,
+)
 from fastmap.errors import InputError, shown, warn
 from fastmap.ranking.result import (
     DIVISORS,
@@ -16,14 +24,6 @@ from fastmap.ranking.result import (
     whole_number,
 )
 from fastmap.tables import Array
-from fastmap.tallies import (
-    LEFT_OUT,
-    as_array,
-    measure_rows,
-    precision_sums,
-    refuse_first,
-    score_array,
-)
 from fastmap.threads import thread_count
 
 Rows = Callable[[int, int], Array]

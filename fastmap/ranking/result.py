@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmap.engine.tallies import share
 from fastmap.errors import InputError, printable, shown
 from fastmap.tables import Array
-from fastmap.tallies import share
 
 LOWEST_FOR_LOGARITHM = 1e-5  # trec_eval's floor for gm_map.
 DIVISORS = ("relevant", "min", "hits")

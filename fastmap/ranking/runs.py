@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import check_output_size
+from fastmap.engine.grouping import even_groups, group_rows
+from fastmap.engine.tallies import share
 from fastmap.errors import InputError, shown, warn
 from fastmap.formats.trec import Listing
-from fastmap.grouping import even_groups, group_rows
 from fastmap.kernels.judging import Grouped, score_queries
 from fastmap.kernels.names import Numbering
 from fastmap.ranking.inputs import load
 from fastmap.ranking.result import RankingResult, check_choice, whole_number
 from fastmap.tables import MOST_RECORDS, Array, offsets
-from fastmap.tallies import share
 from fastmap.threads import run_rows, run_tasks, thread_count
 
 CUTOFFS = (5, 10, 15, 20, 30, 100, 200, 500, 1000)

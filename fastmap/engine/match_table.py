@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from fastmap.grouping import group_members
+from fastmap.engine.grouping import group_members
 from fastmap.tables import Array
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fastmap.engine.grouping import group_members
+from fastmap.engine.match_table import MatchTable
+from fastmap.engine.scope import Scope
+from fastmap.engine.selection import fingerprints
 from fastmap.errors import shown
-from fastmap.grouping import group_members
-from fastmap.match_table import MatchTable
 from fastmap.rules import Protocol
-from fastmap.scope import Scope
-from fastmap.selection import fingerprints
 from fastmap.tables import Array, GroundTruth, Records
 
 _SAMPLE = 64

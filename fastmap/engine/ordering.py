@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmap import memory
-from fastmap.grouping import Groups, even_groups, group_rows
+from fastmap.engine.grouping import Groups, even_groups, group_rows
+from fastmap.engine.lanes import UNCOUNTED
+from fastmap.engine.match_table import MatchTable
 from fastmap.kernels.ordering import follow_order, index_hits
 from fastmap.kernels.sorting import sort_groups
-from fastmap.lanes import UNCOUNTED
-from fastmap.match_table import MatchTable
 from fastmap.tables import Array, offsets
 from fastmap.threads import run_tasks
 

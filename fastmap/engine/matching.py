@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmap import memory
+from fastmap.engine.geometry import Shapes
+from fastmap.engine.grouping import even_groups
+from fastmap.engine.lanes import Lanes
+from fastmap.engine.match_table import Hits, MatchTable, Objects
+from fastmap.engine.selection import Detections
 from fastmap.errors import InputError
-from fastmap.geometry import Shapes
-from fastmap.grouping import even_groups
 from fastmap.kernels.matching import Kind, match_pairs
 from fastmap.kernels.ordering import order_images
 from fastmap.kernels.pairs import PairFinder
-from fastmap.lanes import Lanes
-from fastmap.match_table import Hits, MatchTable, Objects
 from fastmap.rules import Protocol
-from fastmap.selection import Detections
 from fastmap.tables import MOST_RECORDS, Array
 from fastmap.threads import run_tasks
 
@@ -74,7 +74,6 @@ def similar_pairs(
     objects: Objects,
     crowd: Array,
     shapes: Shapes,
-    category_count: int,
     floor: float,
     protocol: Protocol,
 ) -> Pairs:
@@ -133,9 +132,7 @@ def match_images(
         )
         own_objects = replace(objects, starts=objects.starts[bounds])
         columns = (starts[bounds], rows, categories)
-        pairs = similar_pairs(
-            columns, own_objects, crowd, shapes, category_count, lanes.floor, protocol
-        )
+        pairs = similar_pairs(columns, own_objects, crowd, shapes, lanes.floor, protocol)
         return match_candidates(pairs, scores, objects, lanes, protocol)
 
     runs = even_groups(starts + objects.starts, shapes.records_per_task)

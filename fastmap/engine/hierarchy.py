@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmap.axes import Axis, as_ids
-from fastmap.grouping import group_members
+from fastmap.engine.axes import Axis, as_ids
+from fastmap.engine.grouping import group_members
 from fastmap.tables import Array, GroundTruth, Id, Ids, Labels, offsets
 
 

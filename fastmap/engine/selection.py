@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastmap import memory
-from fastmap.geometry import Shapes
-from fastmap.grouping import group_rows
+from fastmap.engine.geometry import Shapes
+from fastmap.engine.grouping import group_rows
+from fastmap.engine.labels import ImageLabels
+from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.match_table import Objects
+from fastmap.engine.scope import Scope
 from fastmap.kernels.matching import Kind
 from fastmap.kernels.sorting import sort_groups
-from fastmap.labels import ImageLabels
-from fastmap.lanes import UNCOUNTED, Lanes
-from fastmap.match_table import Objects
 from fastmap.rules import Protocol
-from fastmap.scope import Scope
 from fastmap.tables import Array, Records
 from fastmap.threads import run_rows
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmap.axes import Axis
+from fastmap.engine.axes import Axis
 from fastmap.errors import InputError, shown
 from fastmap.tables import Array, GroundTruth, Ids, Records
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastmap.geometry import Shapes
-from fastmap.geometry.extents import detection_areas, filled, stated_areas, stated_boxes
-from fastmap.geometry.keypoints import pose_extents, pose_shapes
-from fastmap.geometry.masks import MaskShapes, mask_ious, measure
+from fastmap.engine.geometry import Shapes
+from fastmap.engine.geometry.extents import detection_areas, filled, stated_areas, stated_boxes
+from fastmap.engine.geometry.keypoints import pose_extents, pose_shapes
+from fastmap.engine.geometry.masks import MaskShapes, mask_ious, measure
+from fastmap.engine.scope import Scope
 from fastmap.rules import Protocol
-from fastmap.scope import Scope
 from fastmap.tables import Array, GroundTruth, Masks, Records, offsets
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmap.grouping import group_rows
+from fastmap.engine.grouping import group_rows
+from fastmap.engine.match_table import Objects
+from fastmap.engine.scope import Scope
 from fastmap.kernels.columns import in_cells
-from fastmap.match_table import Objects
-from fastmap.scope import Scope
 from fastmap.tables import Array, GroundTruth, Labels
 
 Cells = tuple[Array, Array]  # Image and class positions, side by side.

@@ -5,9 +5,15 @@ from functools import partial
 import numpy as np
 
 from fastmap import memory
+from fastmap.engine.geometry import Shapes
+from fastmap.engine.geometry.extents import (
+    detection_areas,
+    filled,
+    first_row,
+    stated_areas,
+    stated_boxes,
+)
 from fastmap.errors import shown
-from fastmap.geometry import Shapes
-from fastmap.geometry.extents import detection_areas, filled, first_row, stated_areas, stated_boxes
 from fastmap.kernels.keypoints import pose_boxes, pose_similarities
 from fastmap.rules import Protocol
 from fastmap.tables import Array, Records
