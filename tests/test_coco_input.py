@@ -322,3 +322,23 @@ def test_faulty_arrays_and_columns_are_refused(source, said):
 def test_no_results_are_valid(source):
     found = read_detections(source)
     assert (len(found), found.boxes.shape, found.scores.shape) == (0, (0, 4), (0,))
+
+
+@both_ways
+def test_null_categories_count_as_absent(given):
+    truth = {"images": [{"id": 7}], "annotations": [OBJECT]}
+    found = read_ground_truth(given({"categories": None, **truth}))
+    assert plain_truth(found) == plain_truth(read_ground_truth(given(truth)))
+
+
+@both_ways
+@pytest.mark.parametrize("blank", [{}, ""])
+def test_a_blank_segmentation_counts_as_absent_unless_masks_are_scored(given, blank):
+    bare = without(OBJECT, "area")
+    objects = [bare | {"segmentation": blank}] * 300
+    expected = plain_records(read_objects(given([bare] * 300)))
+    assert plain_records(read_objects(given(objects))) == expected
+    columns = {key: [record[key] for record in objects] for key in objects[0]}
+    assert plain_records(read_objects(columns))["masks"] == expected["masks"]
+    with pytest.raises(InputError, match="segmentation"):
+        read_objects(given(objects), "segm")

@@ -376,3 +376,28 @@ def test_an_extra_field_cannot_hide_behind_a_missing_one(tmp_path):
     scene = Scene(tmp_path, scene.truth, results, "segm")
     loaded = COCO(scene.truth_path).loadRes(scene.results_path)
     assert loaded.dataset["annotations"][-1]["corners"] == results[-1]["corners"]
+
+
+@pytest.mark.parametrize("blank", [{}, ""])
+def test_a_blank_segmentation_changes_no_box_figure(tmp_path, blank):
+    scene = Scene.random(tmp_path, 3)
+    truth = scene.truth
+    for record in truth["annotations"]:
+        del record["area"]
+
+    def figures(**fields):
+        objects = [record | fields for record in truth["annotations"]]
+        own = Scene(tmp_path, truth | {"annotations": objects}, scene.results)
+        quick, stepwise = own.evaluator(fastmap), own.evaluator(fastmap)
+        stepwise.computeIoU = lambda *cell: COCOeval.computeIoU(stepwise, *cell)
+        return finish(quick), finish(stepwise)
+
+    assert_equal(figures(segmentation=blank), figures())
+
+
+def test_null_categories_load_as_absent_ones_do(tmp_path):
+    scene = Scene.random(tmp_path, 3)
+    scene = Scene(tmp_path, scene.truth | {"categories": None}, scene.results)
+    for truth in (COCO(scene.truth_path), COCO(scene.truth)):
+        assert truth.anns and not truth.cats and not truth.catToImgs
+        assert truth.loadRes(scene.results).dataset["categories"] == []

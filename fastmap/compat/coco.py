@@ -108,7 +108,8 @@ class COCO(Dataset, Talkative):
 
     def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
         """The ids of the classes that pass every given filter, in the file's order."""
-        found = self._listings()["categories"]
+        if (found := self._listings().get("categories")) is None:
+            raise KeyError("categories")
         for key, names in (("name", catNms), ("supercategory", supNms)):
             found = _having(
                 found, key, names if isinstance(names, str) else self._listed_ids(names)
@@ -176,7 +177,7 @@ class COCO(Dataset, Talkative):
             captioned = {result["image_id"] for result in results}
             content["images"] = [image for image in content["images"] if image["id"] in captioned]
         else:
-            content["categories"] = copied(listings.get("categories", ()))
+            content["categories"] = copied(listings.get("categories") or ())
         target._say(f"DONE (t={time.perf_counter() - start:0.2f}s)")
         attach(target, content, results, target.createIndex, with_crowd=True)
         if not isinstance(results, list):

@@ -29,7 +29,8 @@ class Index(NamedTuple):
 
 def index_of(content: Record) -> Index:
     with collector_paused():
-        return Index(*index_annotations(content.get("annotations", ()), "categories" in content))
+        has_classes = content.get("categories") is not None
+        return Index(*index_annotations(content.get("annotations", ()), has_classes))
 
 
 _BUILDING = threading.RLock()
@@ -96,6 +97,11 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=_BUILDING.release,
         after_in_child=_BUILDING.release,
     )
+
+
+def _index_classes(content: Record) -> dict[Any, Record]:
+    listed = content.get("categories")
+    return {} if listed is None else {category["id"]: category for category in listed}
 
 
 def index_part(part: str) -> Any:
@@ -188,7 +194,7 @@ class Dataset(Versioned):
             vars(self).pop(name, None)
         self._pending = Pending(content, source, images)
         with self._naming_faults():
-            self.cats = {category["id"]: category for category in content.get("categories", ())}
+            self.cats = _index_classes(content)
 
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:
@@ -205,7 +211,7 @@ class Dataset(Versioned):
         with self._naming_faults():
             index = index_of(content)
             self.imgs, self._shadowed_images = index_images(content.get("images", ()))
-            self.cats = {category["id"]: category for category in content.get("categories", ())}
+            self.cats = _index_classes(content)
         for name, part in zip(self._INDEX_NAMES, index, strict=True):
             setattr(self, name, part)
         if self._pending is not None:

@@ -153,7 +153,7 @@ class LVISResults(LVIS):
             found = self.limit_dets_per_image(found, max_dets)
         content = {key: value for key, value in listings.items() if key != "annotations"}
         content["images"] = images_for(found, truth)
-        content["categories"] = copied(content.get("categories", ()))
+        content["categories"] = copied(content.get("categories") or ())
         attach(self, content, found, self._create_index, with_crowd=False)
 
     @hook

@@ -35,8 +35,8 @@ _SCORE = itemgetter("score")
 def area_of(record: Record) -> float:
     if (area := record.get("area")) is not None:
         return area if area > 0 else 0
-    if isinstance(record.get("segmentation"), dict):
-        return mask.area(record["segmentation"])
+    if isinstance(shape := record.get("segmentation"), dict) and shape:
+        return mask.area(shape)
     return max(record["bbox"][2], 0) * max(record["bbox"][3], 0)
 
 

@@ -30,6 +30,8 @@ def read_ground_truth(source: Any, iou_type: str = "bbox", threads: int = 1) -> 
             name, lists, keys = text.name, document.lists(schemas), document.keys
     elif (keys := column_names(source)) is not None:
         if isinstance(source, Mapping) and "image_id" not in keys:
+            if source.get("categories") is None:
+                del schemas["categories"]
             lists = {key: _read(source[key], name, schemas[key]) for key in schemas if key in keys}
         else:
             lists = {"annotations": read_columns(source, name, schema)}

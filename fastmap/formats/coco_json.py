@@ -62,7 +62,8 @@ class Document:
                 if key in schemas:
                     value = self._text.read(start, min(position - start, 40))
                     said = shown(value.decode(errors="replace").strip())
-                    raise InputError(f"{self._text.name}: {key} must be a list, not {said}")
+                    if (key, value.strip()) != ("categories", b"null"):
+                        raise InputError(f"{self._text.name}: {key} must be a list, not {said}")
             token, position = self._scanner.token(position)
         self._expect_end(position + 1)
         return lists

@@ -73,7 +73,9 @@ def read_columns(
         required = (field.required and not field.unless) or (field.key == "bbox" and needs_boxes)
         if field.key in names:
             if not any(_is_complete(reader.found.get(key)) for key in field.unless):
-                reader.read(Field(field.key, field.form, required), columns[field.key])
+                # A column is read alone. Naming itself, a mask stays one that may be blank.
+                unless = (field.key,) if field.form == Form.MASK and field.unless else ()
+                reader.read(Field(field.key, field.form, required, unless), columns[field.key])
         elif field.key == "bbox" and (keys := _coordinate_keys(names)):
             reader.read_box(keys)
         elif required:

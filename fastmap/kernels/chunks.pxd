@@ -94,7 +94,8 @@ cdef inline int key_slot(const char* key, size_t length) noexcept nogil:
     return (<uint8_t>key[0] + 26 * length) % KEY_SLOTS
 
 
-cdef inline bint same_text(const char* a, const char* b, size_t length) noexcept nogil:
+cdef inline bint same_bytes(const char* a, const char* b, size_t length) noexcept nogil:
+    """Unlike `words.same_text`, this reads nothing past the texts' ends."""
     # Comparisons of a fixed size compile to one instruction; these overlap to cover the length.
     if 8 <= length <= 16:
         return memcmp(a, b, 8) == 0 and memcmp(a + length - 8, b + length - 8, 8) == 0
@@ -107,6 +108,6 @@ cdef inline int field_of(const Rows* rows, const char* key, size_t length) noexc
     """The field that a zero-terminated key names, or MOST_FIELDS."""
     cdef int field = rows.field_by_slot[key_slot(key, length)]
     if field < MOST_FIELDS and rows.columns[field].key_length == length:
-        if same_text(rows.columns[field].key, key, length):
+        if same_bytes(rows.columns[field].key, key, length):
             return field
     return MOST_FIELDS

@@ -4,11 +4,13 @@ A chunk stays in the processor's cache, so each byte of the table is written onc
 """
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
 import numpy as np
+
+from fastmap import memory
 
 cdef enum:
     HUGE_PAGE = 2 << 20
@@ -116,21 +118,18 @@ cdef class Table:
 
     cdef reserve(self, int field, int which, size_t size, double growth):
         cdef Buffer* buffer = &self.buffers[field][which]
-        cdef size_t capacity = max(size, <size_t>(size * growth)), skip = 0
+        cdef size_t capacity = max(size, <size_t>(size * growth))
         cdef uint8_t[::1] view
         if size <= buffer.capacity:
             return
         if capacity < HUGE_PAGE:
             view = array = np.empty(capacity, np.uint8)
-        else:
-            # NumPy asks for huge pages from 4 MB up, and only aligned ones are granted. Pages
-            # that are never written cost nothing.
-            view = array = np.empty(capacity + 2 * HUGE_PAGE, np.uint8)
-            skip = -<uintptr_t>&view[0] % HUGE_PAGE
+        else:  # Room that is never written costs nothing, and may spare a move.
+            view = array = memory.empty(capacity + HUGE_PAGE, np.uint8)
         if buffer.size:
-            memcpy(&view[skip], buffer.data, buffer.size)
-        buffer.data, buffer.capacity = &view[skip], view.shape[0] - skip
-        self.arrays[field, which] = array[skip:]
+            memcpy(&view[0], buffer.data, buffer.size)
+        buffer.data, buffer.capacity = &view[0], view.shape[0]
+        self.arrays[field, which] = array
 
     cdef void pad(self, int field, int which) noexcept nogil:
         cdef Buffer* buffer = &self.buffers[field][which]
@@ -223,7 +222,7 @@ def number_ids(
             codes[row] = last_text
         elif kinds[row] == TEXT_ID:
             entry = &cache[text_hash(characters + start, length) >> (64 - bits), 0]
-            if entry[1] != length + 1 or not same_text(
+            if entry[1] != length + 1 or not same_bytes(
                 characters + entry[0], characters + start, length
             ):
                 value = PyUnicode_DecodeUTF8(characters + start, length, "backslashreplace")

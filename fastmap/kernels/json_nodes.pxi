@@ -98,6 +98,10 @@ cdef inline cursor_t next_scalar(cursor_t cursor) noexcept nogil:
     return cursor + 1
 
 
+cdef inline bint has_members(node_t node) noexcept nogil:
+    return length_of(node) != 0
+
+
 cdef inline node_t member(node_t node, const char* name, size_t length) noexcept nogil:
     """Of repeated keys the last counts, as in Python's json."""
     cdef node_t key = node + 1, found = NULL

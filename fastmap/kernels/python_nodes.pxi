@@ -136,6 +136,10 @@ cdef inline cursor_t next_scalar(cursor_t cursor) noexcept nogil:
     return cursor + 1
 
 
+cdef inline bint has_members(node_t node) noexcept nogil:
+    return PyDict_GET_SIZE(node) != 0
+
+
 cdef inline node_t member(node_t node, const char* name, size_t length) noexcept nogil:
     cdef Py_ssize_t place = 0
     cdef node_t key, value

@@ -2,7 +2,8 @@
 #
 # The including kernel defines `node_t` (a value), `cursor_t` (a place in a list) and the functions
 # that look into them: kind_of, is_true, as_number, as_integer, as_digits, as_text, length_of,
-# first_item, item_at, next_item, next_scalar (past an item known to be no container) and member.
+# has_members, member, first_item, item_at, next_item and next_scalar (past an item known to be no
+# container).
 
 from libc.math cimport floor, isfinite
 from libc.stdint cimport int64_t, uint8_t
@@ -50,7 +51,7 @@ cdef chunks.IdKind store_id(Rows* rows, Column* column, node_t node, int64_t* co
         if not text:
             return chunks.NO_ID
         if length and length == column.last_text:
-            if chunks.same_text(<char*>texts.data + texts.size - length, text, length):
+            if chunks.same_bytes(<char*>texts.data + texts.size - length, text, length):
                 code[0] = 0
                 return chunks.SAME_TEXT_ID
         if not store_text(rows, column, text, length):
@@ -223,6 +224,14 @@ cdef bint read_mask(Rows* rows, Column* column, node_t node, int64_t* cells) noe
     return text != NULL and store_text(rows, column, text, length)
 
 
+cdef bint is_blank(node_t node) noexcept nogil:
+    """Whether a value is {} or "", which exporters of boxes write in place of a mask."""
+    cdef size_t length = 0
+    if kind_of(node) == nodes.TEXT_NODE:
+        return as_text(node, &length) != NULL and not length
+    return kind_of(node) == nodes.OBJECT_NODE and not has_members(node)
+
+
 cdef Outcome read_ragged(Rows* rows, Column* column, node_t node) noexcept nogil:
     """Read a field of any length, and take back what was stored if it turns out faulty."""
     cdef size_t sizes[chunks.BUFFERS]
@@ -232,6 +241,8 @@ cdef Outcome read_ragged(Rows* rows, Column* column, node_t node) noexcept nogil
     if kind_of(node) == nodes.LIST_NODE:
         if not length_of(node) and (column.form == chunks.MASK or column.unless):
             return ABSENT
+    elif column.form == chunks.MASK and column.unless and is_blank(node):
+        return ABSENT  # Only a mask that is not scored can be needless.
     elif kind_of(node) != nodes.OBJECT_NODE or column.form != chunks.MASK:
         return FAULT
     for which in range(chunks.BUFFERS):
