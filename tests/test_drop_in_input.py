@@ -141,9 +141,9 @@ def test_plain_use_builds_no_dicts(scene):
     truth = evaluator.cocoGt
     assert truth.loadCats(truth.getCatIds()) and truth.getImgIds()
     finish(evaluator)
-    assert evaluator.evalImgs and evaluator.ious and truth._unbuilt_images()
+    assert evaluator.evalImgs and evaluator.ious and truth._fm_unbuilt_images()
     assert truth.loadImgs(truth.getImgIds())
-    assert truth._source() and evaluator.cocoDt._source()
+    assert truth._fm_source() and evaluator.cocoDt._fm_source()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -153,7 +153,7 @@ def test_dicts_are_built_once_before_a_data_loader_forks(scene):
     if not (child := os.fork()):
         os._exit(0)
     os.waitpid(child, 0)
-    assert truth._source() is None
+    assert truth._fm_source() is None
     assert truth.dataset == scene.truth
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap.compat import dataset
+from fastmap.compat import pending
 from fastmap.compat.accumulation import RunCurves
 from fastmap.kernels.lazy_dicts import lazy_dict
 from tests.drop_in_support import Scene, assert_indistinguishable, finish, interface
@@ -171,14 +171,14 @@ def test_an_interruption_while_eval_is_built_loses_nothing(scene):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_reads_dicts_that_a_thread_was_waiting_for_at_the_fork(scene):
-    truth, waiting, build = fastmap.COCO(scene.truth_path), threading.Event(), dataset.Pending.build
+    truth, waiting, build = fastmap.COCO(scene.truth_path), threading.Event(), pending.Pending.build
 
     def announced(pending):
         waiting.set()
         return build(pending)
 
     reader = threading.Thread(target=lambda: truth.anns)
-    with mock.patch.object(dataset.Pending, "build", announced), dataset._BUILDING:
+    with mock.patch.object(pending.Pending, "build", announced), pending._BUILDING:
         reader.start()
         waiting.wait()
         if not (child := os.fork()):

@@ -170,3 +170,40 @@ def test_running_twice_counts_nothing_twice(tmp_path):
     evaluator._prepare()
     evaluator.run()
     assert evaluator.results == first
+
+
+@pytest.mark.parametrize("stepwise", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subclass_may_relabel_images_and_classes_as_it_loads_them(tmp_path, lvis, seed, stepwise):
+    scene = lvis_scene(tmp_path, seed)
+
+    def client(api):
+        class Relabelled(api.LVIS):
+            def load_imgs(self, ids):
+                labels = {"neg_category_ids": list(self.cats), "not_exhaustive_category_ids": []}
+                return [image | labels for image in super().load_imgs(ids)]
+
+            def load_cats(self, ids):
+                return [category | {"frequency": "r"} for category in super().load_cats(ids)]
+
+        evaluator = api.LVISEval(Relabelled(scene.truth_path), scene.results, "bbox")
+        if stepwise:
+            evaluator.compute_iou = lambda *cell: api.LVISEval.compute_iou(evaluator, *cell)
+        evaluator.run()
+        return dict(evaluator.results), evaluator.eval["precision"], evaluator.img_nel
+
+    assert_indistinguishable(client, lvis)
+
+
+def test_private_names_are_the_originals_or_carry_our_prefix(tmp_path):
+    scene = lvis_scene(tmp_path, 1)
+    ours = evaluated(fastmap, scene, scene.results, 300)
+    truth = faster.COCO(scene.truth_path)
+    other = faster.COCOeval(truth, truth.loadRes(scene.results), "bbox")
+    other.run()
+    instances = ours, ours.lvis_gt, ours.lvis_dt, other, other.params, truth, other.cocoDt
+    private = {name for instance in instances for name in dir(instance) if name.startswith("_")}
+    assert {name for name in private if not name.startswith(("__", "_fm_", "_FM_"))} == {
+        *("_gts", "_dts", "_prepare", "_paramsEval", "_evalImgs_cpp", "_load_json", "_load_helper"),
+        *("_create_index", "_to_mask", "_get_gt_dt", "_prepare_freq_group", "_summarize"),
+    }

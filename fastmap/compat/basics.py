@@ -12,7 +12,7 @@ from fastmap.errors import InputError, shown
 Record = dict[str, Any]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 _MANY_CONTAINERS = 50_000
 _ATOMS = frozenset((int, float, str, bool, type(None)))
@@ -104,6 +104,6 @@ class Versioned:
 class Talkative:
     verbose = True  # Whether progress and the summary are printed.
 
-    def _say(self, line: str) -> None:
+    def _fm_say(self, line: str) -> None:
         if self.verbose:
             print(line)

@@ -44,7 +44,7 @@ class Params:
         self.iouType = iouType
         self.useSegm = None
 
-    def _follow(self, protocol: Protocol) -> None:
+    def _fm_follow(self, protocol: Protocol) -> None:
         self.imgIds: Any = []
         self.catIds: Any = []
         self.iouThrs = np.array(protocol.iou_thresholds)
@@ -54,10 +54,10 @@ class Params:
         self.useCats = 1
 
     def setDetParams(self) -> None:
-        self._follow(COCO)
+        self._fm_follow(COCO)
 
     def setKpParams(self) -> None:
-        self._follow(poses := _protocol(COCO, "keypoints"))
+        self._fm_follow(poses := _protocol(COCO, "keypoints"))
         self.kpt_oks_sigmas = np.array(poses.keypoint_sigmas)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Params":
@@ -79,12 +79,12 @@ class COCOeval(Evaluator, Talkative):
 
     evalImgs = lazy_entries()
 
-    _KEYS = Keys(
+    _FM_KEYS = Keys(
         *("image_id", "category_id", "aRng", "maxDet", "dtIds", "gtIds"),
         *("dtMatches", "gtMatches", "dtScores", "gtIgnore", "dtIgnore"),
     )
-    _ENTRIES = "evalImgs"
-    _HOOKS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
+    _FM_ENTRIES = "evalImgs"
+    _FM_HOOKS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
 
     def __init__(
         self,
@@ -107,113 +107,115 @@ class COCOeval(Evaluator, Talkative):
             self.params.imgIds = _in_order(cocoGt.getImgIds())
             self.params.catIds = _in_order(cocoGt.getCatIds())
 
-    def _rules(self) -> Protocol:
+    def _fm_rules(self) -> Protocol:
         return COCO
 
-    def _iou_type(self) -> str:
+    def _fm_iou_type(self) -> str:
         return self.params.iouType
 
-    def _base_protocol(self) -> Protocol:
-        if (iou_type := self._iou_type()) != "keypoints":
-            return _protocol(self._rules(), iou_type)
+    def _fm_base_protocol(self) -> Protocol:
+        if (iou_type := self._fm_iou_type()) != "keypoints":
+            return _protocol(self._fm_rules(), iou_type)
         sigmas = getattr(self.params, "kpt_oks_sigmas", None)
         rules = {} if sigmas is None else {"keypoint_sigmas": numbers(sigmas, "kpt_oks_sigmas")}
-        return _protocol(self._rules(), iou_type, **rules)
+        return _protocol(self._fm_rules(), iou_type, **rules)
 
     @hook
     def _prepare(self) -> None:
         """Fill `_gts` and `_dts` with the dicts of each image and class."""
-        grid, protocol = _grid(self.params), self._base_protocol()
-        self._gts, self._dts = self._groups(self.cocoGt, self.cocoDt, grid, protocol)
+        grid, protocol = _grid(self.params), self._fm_base_protocol()
+        self._gts, self._dts = self._fm_groups(self.cocoGt, self.cocoDt, grid, protocol)
         self.evalImgs, self.eval = defaultdict(list), {}
 
     def evaluate(self) -> None:
         """Match the detections of each image and class to its objects."""
         start, p = time.perf_counter(), self.params
-        self._say("Running per image evaluation...")
+        self._fm_say("Running per image evaluation...")
         if p.useSegm is not None:
             p.iouType = "segm" if p.useSegm == 1 else "bbox"
-            self._say(f"useSegm (deprecated) is not None. Running {p.iouType} evaluation")
-        self._say(f"Evaluate annotation type *{p.iouType}*")
+            self._fm_say(f"useSegm (deprecated) is not None. Running {p.iouType} evaluation")
+        self._fm_say(f"Evaluate annotation type *{p.iouType}*")
         p.imgIds = sorted_ids(p.imgIds, "imgIds")
         if p.useCats:
             p.catIds = sorted_ids(p.catIds, "catIds")
         p.maxDets = sorted(p.maxDets)
-        if self._is_customised():
-            self._evaluate_stepwise()
+        if self._fm_is_customised():
+            self._fm_evaluate_stepwise()
         else:
-            self._evaluate_quickly(self.cocoGt, self.cocoDt, _grid(p), self._base_protocol())
+            self._fm_evaluate_quickly(self.cocoGt, self.cocoDt, _grid(p), self._fm_base_protocol())
         self._paramsEval = copy.deepcopy(self.params)
-        self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
+        self._fm_say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
 
-    def _evaluate_stepwise(self) -> None:
-        if not (overrides(self, "_prepare", "computeIoU", "computeOks") or self._has_own_iou()):
+    def _fm_evaluate_stepwise(self) -> None:
+        if not (overrides(self, "_prepare", "computeIoU", "computeOks") or self._fm_has_own_iou()):
             # The shapes mean what they always do, so the engine's checks and warnings apply.
-            grid, protocol = _grid(self.params), self._base_protocol()
-            self._evaluate_quickly(self.cocoGt, self.cocoDt, grid, protocol)
+            grid, protocol = _grid(self.params), self._fm_base_protocol()
+            self._fm_evaluate_quickly(self.cocoGt, self.cocoDt, grid, protocol)
         self._prepare()
-        compare = self.computeOks if self._iou_type() == "keypoints" else self.computeIoU
-        self._step_through(_grid(self.params), compare, self.evaluateImg, self.params.maxDets[-1])
+        compare = self.computeOks if self._fm_iou_type() == "keypoints" else self.computeIoU
+        self._fm_step_through(
+            _grid(self.params), compare, self.evaluateImg, self.params.maxDets[-1]
+        )
 
-    def _iou_function(self) -> Any:
+    def _fm_iou_function(self) -> Any:
         return maskUtils.iou
 
-    def _sides(self, image: Any, category: Any) -> tuple[list[Record], list[Record]]:
+    def _fm_sides(self, image: Any, category: Any) -> tuple[list[Record], list[Record]]:
         if not self.params.useCats:
-            return self._joined(image, self.params.catIds)
+            return self._fm_joined(image, self.params.catIds)
         return self._gts.get((image, category), []), self._dts.get((image, category), [])
 
     @hook
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
         """The IoUs of the best detections with the objects, or [] if either side is empty."""
-        (objects, found), p = self._sides(imgId, catId), self.params
+        (objects, found), p = self._fm_sides(imgId, catId), self.params
         if not objects or not found:
             return []
         found = ranked(found, p.maxDets[-1])
-        return overlaps(self._iou_function(), found, objects, p.iouType, crowds=True)
+        return overlaps(self._fm_iou_function(), found, objects, p.iouType, crowds=True)
 
     @hook
     def computeOks(self, imgId: Any, catId: Any) -> Any:
         """As `computeIoU`, with object keypoint similarity."""
-        objects, found = self._sides(imgId, catId)
+        objects, found = self._fm_sides(imgId, catId)
         if not objects or not found:
             return []
         found = ranked(found, self.params.maxDets[-1])
-        return pose_similarities(found, objects, self._base_protocol())
+        return pose_similarities(found, objects, self._fm_base_protocol())
 
-    def _excused(self, image: Any) -> Any:
+    def _fm_excused(self, image: Any) -> Any:
         """The classes whose unmatched detections in an image are ignored."""
         return ()
 
     @hook
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> Record | None:
         """One entry of `evalImgs`, from `_gts`, `_dts` and `ious`."""
-        objects, found = self._sides(imgId, catId)
+        objects, found = self._fm_sides(imgId, catId)
         if not objects and not found:
             return None
         ious, thresholds = self.ious[imgId, catId], self.params.iouThrs
         fields = match_cell(
-            ranked(found, maxDet), objects, ious, thresholds, aRng, True, self._excused(imgId)
+            ranked(found, maxDet), objects, ious, thresholds, aRng, True, self._fm_excused(imgId)
         )
-        return self._KEYS.entry(imgId, catId, aRng, maxDet, *fields)
+        return self._FM_KEYS.entry(imgId, catId, aRng, maxDet, *fields)
 
     def accumulate(self, p: Any = None) -> None:
         """Fill `eval` with the precision, recall and scores of each setting."""
-        self._say("Accumulating evaluation results...")
+        self._fm_say("Accumulating evaluation results...")
         start, p = time.perf_counter(), self.params if p is None else p
-        self._check_evaluated()
+        self._fm_check_evaluated()
         if not self._paramsEval:
             raise InputError("after assigning evalImgs, assign _paramsEval a copy of params too")
         if not p.useCats:
             p.catIds = [-1]
-        self._accumulate(p, _grid(self._paramsEval), _grid(p))
-        self._say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
+        self._fm_accumulate(p, _grid(self._paramsEval), _grid(p))
+        self._fm_say(f"DONE (t={time.perf_counter() - start:0.2f}s).")
 
-    def _with_arrays(self, fields: Record, arrays: Arrays) -> Record:
+    def _fm_with_arrays(self, fields: Record, arrays: Arrays) -> Record:
         names = ("precision", "recall", "scores")
         return {**fields, "counts": list(arrays[0].shape), **dict(zip(names, arrays, strict=True))}
 
-    def _report(
+    def _fm_report(
         self,
         is_precision: bool,
         cap: int,
@@ -227,13 +229,13 @@ class COCOeval(Evaluator, Talkative):
         p, figure = self.params, -1
         labels, caps = list(p.areaRngLbl), list(p.maxDets)
         if size in labels[: len(p.areaRng)] and cap in caps:
-            values = self._plane(is_precision, labels.index(size), caps.index(cap))[..., classes]
+            values = self._fm_plane(is_precision, labels.index(size), caps.index(cap))[..., classes]
             figure = defined_mean(values, p.iouThrs, threshold)
         setting = f"area={size:>6} | maxDets={int(cap):>3} {ending}"
-        self._say(summary_line(is_precision, p.iouThrs, threshold, setting, figure))
+        self._fm_say(summary_line(is_precision, p.iouThrs, threshold, setting, figure))
         return figure
 
-    def _summary_lines(self) -> list[tuple[Any, ...]]:
+    def _fm_summary_lines(self) -> list[tuple[Any, ...]]:
         caps = list(self.params.maxDets)
         if self.params.iouType == "keypoints":
             cap = 20 if 20 in caps else max(caps)
@@ -248,14 +250,14 @@ class COCOeval(Evaluator, Talkative):
             *((False, three[2], None, size) for size in SIZES),
         ]
 
-    def _check_accumulated(self) -> None:
-        if not self._has_accumulated():
+    def _fm_check_accumulated(self) -> None:
+        if not self._fm_has_accumulated():
             raise InputError("there is nothing to summarize; run accumulate() first")
 
     def summarize(self) -> None:
         """Print the usual figures and put them in `stats`."""
-        self._check_accumulated()
-        self.stats = np.array([self._report(*line) for line in self._summary_lines()], float)
+        self._fm_check_accumulated()
+        self.stats = np.array([self._fm_report(*line) for line in self._fm_summary_lines()], float)
 
     def __str__(self) -> str:
         self.summarize()

@@ -48,31 +48,33 @@ class COCO(coco.COCO):
     ) -> None:
         self.print_function, self.use_deepcopy = print_function, use_deepcopy
         self.annotation_file = annotation_file
-        super().__init__(self._own(annotation_file))
+        super().__init__(self._fm_own(annotation_file))
 
-    def _own(self, given: Any) -> Any:
+    def _fm_own(self, given: Any) -> Any:
         return copy.deepcopy(given) if self.use_deepcopy else given
 
-    def _say(self, line: str) -> None:
+    def _fm_say(self, line: str) -> None:
         self.print_function(line)
 
-    def _blank_results(self) -> "COCO":
+    def _fm_blank_results(self) -> "COCO":
         return COCO(print_function=self.print_function)
 
     def loadRes(self, resFile: Any, min_score: float = 0.0) -> Any:
-        results = coco.COCO.loadRes(self, self._own(resFile) if isinstance(self, COCO) else resFile)
+        results = coco.COCO.loadRes(
+            self, self._fm_own(resFile) if isinstance(self, COCO) else resFile
+        )
         if not min_score:
             return results
         kept = [r for r in results.dataset["annotations"] if r.get("score", 1) >= min_score]
         return coco.COCO.loadRes(self, kept)
 
     @staticmethod
-    def _listed_ids(ids: Any) -> Any:
+    def _fm_listed_ids(ids: Any) -> Any:
         return [] if ids is None else coco.id_list(ids)
 
     def getAnns(self, imgIds: Any = None, catIds: Any = None) -> list[Record]:
         return annotation_dicts(
-            self, self._listed_ids(imgIds) or None, self._listed_ids(catIds) or None
+            self, self._fm_listed_ids(imgIds) or None, self._fm_listed_ids(catIds) or None
         )
 
     def get_ann_ids(
@@ -97,7 +99,7 @@ class COCO(coco.COCO):
 
 
 def _annotated_classes(truth: Any) -> list[Any]:
-    source = truth._source() if isinstance(truth, coco.COCO) else None
+    source = truth._fm_source() if isinstance(truth, coco.COCO) else None
     if source is None:
         return sorted(truth.catToImgs)
     return Axis(source.columns("bbox", 1).records.category_ids).ids.tolist()
@@ -123,7 +125,7 @@ class COCOeval_faster(cocoeval.COCOeval):
         has_poses = iouType in ("keypoints", _CROWDS)
         super().__init__(cocoGt, cocoDt, "keypoints" if has_poses else iouType)
         self.params.iouType = iouType
-        self.print_function = print_function or self._default_printer()
+        self.print_function = print_function or self._fm_default_printer()
         self.lvis_style, self.separate_eval = lvis_style and not has_poses, separate_eval
         self.extra_calc, self.matched, self.use_area = extra_calc, False, use_area
         if iouType == "keypoints" and cocoGt is not None:
@@ -134,21 +136,21 @@ class COCOeval_faster(cocoeval.COCOeval):
             self.params.areaRng[1:], self.params.areaRngLbl[1:] = ranges.values(), ranges
 
     @staticmethod
-    def _default_printer() -> Callable[[str], Any]:
+    def _fm_default_printer() -> Callable[[str], Any]:
         return _LOGGER.info
 
-    def _rules(self) -> Protocol:
-        if self._iou_type() == "keypoints" and not self.use_area:
+    def _fm_rules(self) -> Protocol:
+        if self._fm_iou_type() == "keypoints" and not self.use_area:
             return _BOX_SCALE
         return _LVIS_STYLE if self.lvis_style else COCO_RULES
 
-    def _iou_type(self) -> str:
+    def _fm_iou_type(self) -> str:
         return "keypoints" if self.params.iouType == _CROWDS else self.params.iouType
 
-    def _say(self, line: str) -> None:
+    def _fm_say(self, line: str) -> None:
         self.print_function(line)
 
-    def _excused(self, image: Any) -> Any:
+    def _fm_excused(self, image: Any) -> Any:
         key = "not_exhaustive_category_ids"
         return self.cocoGt.imgs[image].get(key, ()) if self.lvis_style else ()
 
@@ -156,11 +158,11 @@ class COCOeval_faster(cocoeval.COCOeval):
         super().accumulate(p)
         self.matched = False
         if self.extra_calc:
-            self.eval["matched"] = mark_matches(self.cocoGt, self.cocoDt, self._matched_pairs())
+            self.eval["matched"] = mark_matches(self.cocoGt, self.cocoDt, self._fm_matched_pairs())
             self.matched = True
 
-    def _matched_pairs(self) -> dict[tuple[Any, Any], float]:
-        run = None if self._is_customised() else self._run
+    def _fm_matched_pairs(self) -> dict[tuple[Any, Any], float]:
+        run = None if self._fm_is_customised() else self._fm_run
         if run is None or run.grid.images != list(self.params.imgIds):
             raise InputError(
                 "extra_calc needs one evaluate() of all the images, with none of its steps replaced"
@@ -168,14 +170,14 @@ class COCOeval_faster(cocoeval.COCOeval):
         return matched_pairs(run.cells)
 
     def compute_mIoU(self) -> float:
-        ious = list(self._matched_pairs().values())
+        ious = list(self._fm_matched_pairs().values())
         return sum(ious) / len(ious) if ious else 0.0
 
     def compute_mAUC(self) -> float:
-        self._check_accumulated()
+        self._fm_check_accumulated()
         return mean_curve_area(self.eval["precision"][0], self.params.recThrs)
 
-    def _labelled_lines(self) -> dict[str, tuple[Any, ...] | None]:
+    def _fm_labelled_lines(self) -> dict[str, tuple[Any, ...] | None]:
         """What each figure is. LVIS style has three recalls, 0 where there are fewer caps."""
         p = self.params
         caps = list(p.maxDets)
@@ -184,7 +186,7 @@ class COCOeval_faster(cocoeval.COCOeval):
         sizes = {size: (cap, None, size) for size in p.areaRngLbl[1:] if p.iouType != _CROWDS}
         precisions = {name: (cap, threshold) for name, threshold in usual.items()} | sizes
         recalls: dict[str, Any] = precisions
-        if self._iou_type() != "keypoints":
+        if self._fm_iou_type() != "keypoints":
             has_places = self.lvis_style or caps == [1, 10, 100]
             names = ["all", "second", "third", *caps[3:]] if has_places else caps
             recalls = dict.fromkeys(map(str, names))
@@ -194,26 +196,26 @@ class COCOeval_faster(cocoeval.COCOeval):
         return lines | {f"AR_{name}": line and (False, *line) for name, line in recalls.items()}
 
     def summarize(self) -> None:
-        if not self.separate_eval and not self._has_accumulated():
+        if not self.separate_eval and not self._fm_has_accumulated():
             super().accumulate()  # There, `evaluate()` accumulates too.
-        self._check_accumulated()
-        lines, figures, by_frequency = self._labelled_lines(), {}, {}
+        self._fm_check_accumulated()
+        lines, figures, by_frequency = self._fm_labelled_lines(), {}, {}
         ending = "catIds=all" if self.lvis_style else ""
         for label, line in lines.items():
             if self.lvis_style and label == "AR_all":
-                by_frequency = self._report_frequencies()
-            figures[label] = self._report(*line, ending=ending) if line else 0.0
+                by_frequency = self._fm_report_frequencies()
+            figures[label] = self._fm_report(*line, ending=ending) if line else 0.0
         if self.params.iouType == _CROWDS:
-            figures |= self._report_crowd_levels()
-        usual = len(figures) - 2 * (self._iou_type() != "keypoints")
+            figures |= self._fm_report_crowd_levels()
+        usual = len(figures) - 2 * (self._fm_iou_type() != "keypoints")
         figures |= by_frequency
         if self.matched:
             figures["mIoU"] = self.compute_mIoU()
             figures[f"mAUC_{int(self.params.iouThrs[0] * 100)}"] = self.compute_mAUC()
-        self._labels, self.all_stats = list(figures), np.array(list(figures.values()), float)
+        self._fm_labels, self.all_stats = list(figures), np.array(list(figures.values()), float)
         self.stats = self.all_stats[:usual]
 
-    def _report_crowd_levels(self) -> dict[str, float]:
+    def _fm_report_crowd_levels(self) -> dict[str, float]:
         """Each level takes all its images in the data set, whichever `params` names."""
         part, figures = copy.copy(self), {}
         part.params, part.print_function = copy.deepcopy(self.params), _LOGGER.debug
@@ -224,14 +226,14 @@ class COCOeval_faster(cocoeval.COCOeval):
             part.accumulate()
             figure = figures[f"AP_{level}"] = round(part.eval["precision"][..., 0, :].mean(), 4)
             setting = f"type={level:>6} | maxDets={int(p.maxDets[-1]):>3} "
-            self._say(summary_line(True, p.iouThrs, None, setting, figure))
+            self._fm_say(summary_line(True, p.iouThrs, None, setting, figure))
         return figures
 
-    def _report_frequencies(self) -> dict[str, float]:
+    def _fm_report_frequencies(self) -> dict[str, float]:
         p = self.params
         self.freq_groups = frequency_groups(self.cocoGt, p.catIds, _FREQUENCIES)
         return {
-            f"AP{name}": self._report(
+            f"AP{name}": self._fm_report(
                 True, p.maxDets[-1], classes=group, ending=f"catIds={name:>3}"
             )
             for name, group in zip(_FREQUENCIES, self.freq_groups, strict=True)
@@ -239,7 +241,7 @@ class COCOeval_faster(cocoeval.COCOeval):
 
     @property
     def stats_as_dict(self) -> dict[str, float]:
-        return dict(zip(self._labels, self.all_stats.tolist(), strict=True))
+        return dict(zip(self._fm_labels, self.all_stats.tolist(), strict=True))
 
     def run(self) -> None:
         self.evaluate()
@@ -253,7 +255,7 @@ class COCOeval(COCOeval_faster):
     """The variant that prints."""
 
     @staticmethod
-    def _default_printer() -> Callable[[str], Any]:
+    def _fm_default_printer() -> Callable[[str], Any]:
         return print
 
 

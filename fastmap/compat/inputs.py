@@ -1,6 +1,6 @@
 """The engine's tables, from two data sets in whatever state their clients left them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +20,15 @@ from fastmap.tables import GroundTruth, Ids, Records
 
 # Names only serve to tell two images with one id apart.
 _UNNAMED_IMAGES = Schema("image", tuple(f for f in IMAGES.fields[1:] if f.form != Form.LABEL))
+_LABELS = [field.key for field in IMAGES.fields if field.form == Form.ID_LIST]
 
 
 def annotation_dicts(
     dataset: Any, images: Sequence[Any] | None, categories: Sequence[Any] | None = None
 ) -> list[Record]:
     """The dicts of some images (or all) and classes (or all), asked for in the data set's way."""
-    if isinstance(dataset, Dataset) and not overrides(dataset, *dataset._LOOKUPS):
-        found = dataset._gather(images)
+    if isinstance(dataset, Dataset) and not overrides(dataset, *dataset._FM_LOOKUPS):
+        found = dataset._fm_gather(images)
         if categories is None:
             return found
         # A record without a class goes on, so that reading it raises an error.
@@ -41,6 +42,21 @@ def annotation_dicts(
     return dataset.load_anns(dataset.get_ann_ids(img_ids=images, cat_ids=categories))
 
 
+def has_own_lookup(truth: Any, method: str) -> bool:
+    """Whether an LVIS data set replaces `load_imgs` or `load_cats`, which LVISEval asks."""
+    return hasattr(truth, method) and not hasattr(truth, "loadImgs") and overrides(truth, method)
+
+
+def image_labels(truth: Any, ids: Sequence[Any]) -> Mapping[Any, Record]:
+    """The images by id, with LVIS's lists of classes as the data set's `load_imgs` gives them."""
+    if not has_own_lookup(truth, "load_imgs"):
+        return truth.imgs
+    return {
+        image["id"]: truth.imgs.get(image["id"], {}) | {key: image.get(key, []) for key in _LABELS}
+        for image in truth.load_imgs([id_ for id_ in ids if id_ in truth.imgs])
+    }
+
+
 def encode_masks(dataset: Any, annotations: list[Record]) -> None:
     """Replace each segmentation by its runs."""
     to_rle = getattr(dataset, "annToRLE", None) or dataset.ann_to_rle
@@ -52,17 +68,17 @@ def _annotations(
     dataset: Any, schema: Schema, iou_type: str, scope: tuple[Any, Any], threads: int
 ) -> Annotations:
     is_ours = isinstance(dataset, Dataset)
-    source = dataset._source() if is_ours and scope[1] is None else None
+    source = dataset._fm_source() if is_ours and scope[1] is None else None
     if source is not None and schema.noun == source.noun:
         return source.columns(iou_type, threads)
     if isinstance(source, AnnotationFile):
         return source.as_results(iou_type, threads)
     found = annotation_dicts(dataset, *scope)
     if iou_type == "segm" and is_ours:
-        dataset._refuse_outlines()
-    if iou_type == "segm" and (not is_ours or overrides(dataset, dataset._TO_RLE)):
+        dataset._fm_refuse_outlines()
+    if iou_type == "segm" and (not is_ours or overrides(dataset, dataset._FM_TO_RLE)):
         encode_masks(dataset, found)
-    name = getattr(dataset, "_name", None) if is_ours else None
+    name = getattr(dataset, "_fm_name", None) if is_ours else None
     name = name or ("detections" if schema.noun == "result" else "ground_truth")
     return Annotations(coco_tables.records(read_dicts(found, name, schema), name, schema), found)
 
@@ -89,20 +105,21 @@ def _without_negative_areas(detections: Records) -> Records:
 
 def _listed_images(truth: Any, column: Ids) -> dict[str, Any]:
     ids, schema = column.tolist(), _UNNAMED_IMAGES
-    images = [truth.imgs.get(id_) or {} for id_ in ids]
-    if shadowed := getattr(truth, "_shadowed_images", ()):
+    by_id = image_labels(truth, ids)
+    images = [by_id.get(id_) or {} for id_ in ids]
+    if shadowed := getattr(truth, "_fm_shadowed_images", ()):
         wanted = set(ids)
         shadowed = [image for image in shadowed if image["id"] in wanted]
         images, ids = shadowed + images, [image["id"] for image in shadowed] + ids
         column, schema = as_ids(ids, "the list of image ids"), IMAGES
-    columns = read_dicts(images, getattr(truth, "_name", None) or "ground_truth", schema)
+    columns = read_dicts(images, getattr(truth, "_fm_name", None) or "ground_truth", schema)
     return columns | {"id": column}
 
 
 def _unbuilt_images(truth: Any, grid: Grid) -> dict[str, Any] | None:
     """The file's own columns, if they still stand and list just the grid's images."""
-    images = truth._unbuilt_images() if isinstance(truth, Dataset) else None
-    if images is None or images.columns is None:
+    images = truth._fm_unbuilt_images() if isinstance(truth, Dataset) else None
+    if images is None or images.columns is None or has_own_lookup(truth, "load_imgs"):
         return None
     positions = grid.image_axis.positions(images.columns["id"])
     counts = np.bincount(positions + 1, minlength=len(grid.image_axis) + 1)

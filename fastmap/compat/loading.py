@@ -70,7 +70,7 @@ def images_for(results: Results | list[Record], truth: Any) -> Any:
     """The ground truth's images, which stay unbuilt for results that do."""
     if not isinstance(truth, Dataset):
         return list(truth.dataset["images"])
-    images = truth._images_for_results()
+    images = truth._fm_images_for_results()
     if isinstance(images, ImageList) and not isinstance(results, Results):
         return images.dicts().copy()
     return images
@@ -86,12 +86,12 @@ def attach(
     """Make `target` the data set of the results, with the images and classes in `content`."""
     if isinstance(results, Results):
         unbuilt = content["images"] if isinstance(content["images"], ImageList) else None
-        target._defer(content, results, unbuilt)
+        target._fm_defer(content, results, unbuilt)
         results.with_crowd = with_crowd
         return
     images: Mapping[Any, Record] = {image["id"]: image for image in content["images"]}
     with collector_paused():
-        target._outline = complete(results, images, with_crowd)
+        target._fm_outline = complete(results, images, with_crowd)
     content["annotations"] = results
-    target.dataset, target._pending = content, None
+    target.dataset, target._fm_pending = content, None
     index()

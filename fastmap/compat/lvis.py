@@ -10,9 +10,10 @@ import numpy as np
 from fastmap.arguments import finite_array
 from fastmap.compat import mask as mask_utils
 from fastmap.compat.basics import Record, collector_paused, copied, hook, overrides
-from fastmap.compat.dataset import Dataset, Index, fetch, index_part
+from fastmap.compat.dataset import Dataset, fetch, index_part
 from fastmap.compat.kept_files import keep_file, parsed
 from fastmap.compat.loading import attach, check_images, images_for, open_results
+from fastmap.compat.pending import Index
 from fastmap.compat.results import Results
 from fastmap.engine.axes import Axis
 from fastmap.engine.grouping import group_rows
@@ -35,9 +36,9 @@ class LVIS(Dataset):
     img_ann_map = index_part("by_image")
     cat_img_map = index_part("by_class")
 
-    _INDEX_NAMES = Index("anns", "img_ann_map", "cat_img_map")
-    _LOOKUPS = ("get_ann_ids", "load_anns")
-    _TO_RLE = "ann_to_rle"
+    _FM_INDEX_NAMES = Index("anns", "img_ann_map", "cat_img_map")
+    _FM_LOOKUPS = ("get_ann_ids", "load_anns")
+    _FM_TO_RLE = "ann_to_rle"
 
     def __init__(self, annotation_path: Any) -> None:
         self.logger = logging.getLogger("lvis.lvis")
@@ -45,7 +46,7 @@ class LVIS(Dataset):
         if overrides(self, "_load_json"):
             self.dataset = self._load_json(annotation_path)
             self._create_index()
-        elif self._load(annotation_path, lazily=self._can_defer("_create_index")):
+        elif self._fm_load(annotation_path, lazily=self._fm_can_defer("_create_index")):
             self._create_index()
 
     @hook
@@ -56,7 +57,7 @@ class LVIS(Dataset):
     @hook
     def _create_index(self) -> None:
         self.logger.info("Creating index.")
-        self._index()
+        self._fm_index()
         self.logger.info("Index created.")
 
     @hook
@@ -81,7 +82,7 @@ class LVIS(Dataset):
         return list(self.cats)
 
     def get_img_ids(self) -> list[Any]:
-        return self._image_ids()
+        return self._fm_image_ids()
 
     def _load_helper(self, records: dict[Any, Record], ids: Any) -> list[Record]:
         return list(records.values() if ids is None else map(records.__getitem__, ids))
@@ -90,9 +91,11 @@ class LVIS(Dataset):
     def load_anns(self, ids: Any = None) -> list[Record]:
         return self._load_helper(self.anns, ids)
 
+    @hook
     def load_cats(self, ids: Any) -> list[Record]:
         return self._load_helper(self.cats, ids)
 
+    @hook
     def load_imgs(self, ids: Any) -> list[Record]:
         return self._load_helper(self.imgs, ids)
 
@@ -103,7 +106,7 @@ class LVIS(Dataset):
 
     @hook
     def ann_to_rle(self, ann: Record) -> Any:
-        return self._rle(ann)
+        return self._fm_rle(ann)
 
     def ann_to_mask(self, ann: Record) -> Array:
         return mask_utils.decode(self.ann_to_rle(ann))
@@ -141,10 +144,10 @@ class LVISResults(LVIS):
         self.logger.info("Loading and preparing results.")
         if isinstance(results, str | os.PathLike) and overrides(self, "_load_json"):
             results = self._load_json(results)
-        is_plain = self._can_defer("_create_index", "limit_dets_per_image")
-        self._name, found = open_results(results, lazily=is_plain)
-        listings = truth._listings() if isinstance(truth, Dataset) else truth.dataset
-        check_images(found, self._name, set(truth.get_img_ids()))
+        is_plain = self._fm_can_defer("_create_index", "limit_dets_per_image")
+        self._fm_name, found = open_results(results, lazily=is_plain)
+        listings = truth._fm_listings() if isinstance(truth, Dataset) else truth.dataset
+        check_images(found, self._fm_name, set(truth.get_img_ids()))
         if max_dets >= 0 and isinstance(found, Results):
             records = found.scored()
             scores = checked_scores(records, thread_count())  # A cap must not hide a NaN.

@@ -15,7 +15,7 @@ from fastmap.compat.cells import Keys
 from fastmap.compat.cocoeval import area_ranges
 from fastmap.compat.evaluator import SIZES, Evaluator, defined_mean, lazy_entries, summary_line
 from fastmap.compat.grid import Grid, sorted_ids
-from fastmap.compat.inputs import encode_masks
+from fastmap.compat.inputs import encode_masks, has_own_lookup, image_labels
 from fastmap.compat.lvis import LVIS, LVISResults
 from fastmap.compat.run import Run
 from fastmap.compat.stepwise import match_cell, overlaps, ranked
@@ -50,7 +50,11 @@ class Params:
 
 def frequency_groups(truth: Any, categories: Any, labels: Sequence[str]) -> list[list[int]]:
     """For each frequency label, the positions of its classes."""
-    frequencies = [truth.cats.get(id_, {}).get("frequency") for id_ in categories]
+    by_id = truth.cats
+    if has_own_lookup(truth, "load_cats"):
+        known = [id_ for id_ in categories if id_ in by_id]
+        by_id = dict(zip(known, truth.load_cats(known), strict=False))
+    frequencies = [by_id.get(id_, {}).get("frequency") for id_ in categories]
     return [[at for at, own in enumerate(frequencies) if own == label] for label in labels]
 
 
@@ -94,9 +98,9 @@ class LVISEval(Evaluator):
 
     eval_imgs = lazy_entries()
 
-    _KEYS = _KEYS
-    _ENTRIES = "eval_imgs"
-    _HOOKS = ("_prepare", "_to_mask", "_get_gt_dt", "compute_iou", "evaluate_img")
+    _FM_KEYS = _KEYS
+    _FM_ENTRIES = "eval_imgs"
+    _FM_HOOKS = ("_prepare", "_to_mask", "_get_gt_dt", "compute_iou", "evaluate_img")
 
     def __init__(self, lvis_gt: Any, lvis_dt: Any, iou_type: str = "segm") -> None:
         self.logger = logging.getLogger("lvis.eval")
@@ -114,26 +118,30 @@ class LVISEval(Evaluator):
         self._gts, self._dts = defaultdict(list), defaultdict(list)
         self.results: OrderedDict[str, Any] = OrderedDict()
 
-    def _grid(self) -> Grid:
+    def _fm_grid(self) -> Grid:
         p = self.params
         return Grid.of(p.img_ids, p.cat_ids, p.use_cats, p.area_rng, [None], p.iou_thrs, p.rec_thrs)
 
-    def _base_protocol(self) -> Protocol:
+    def _fm_base_protocol(self) -> Protocol:
         return resolve(LVIS_RULES, self.params.iou_type, max_per_image=None)
 
     @lazy
     def img_nel(self) -> dict[Any, list[Any]]:
         """For each image, the classes that are not exhaustively drawn."""
-        images, key = self.lvis_gt.imgs, "not_exhaustive_category_ids"
-        return {id_: images.get(id_, {}).get(key, []) for id_ in self.params.img_ids}
+        ids, key = self.params.img_ids, "not_exhaustive_category_ids"
+        images = image_labels(self.lvis_gt, ids)
+        return {id_: images.get(id_, {}).get(key, []) for id_ in ids}
 
-    def _note_labels(self) -> None:
+    def _fm_note_labels(self) -> None:
         vars(self).pop("img_nel", None)
         self.freq_groups = self._prepare_freq_group()
 
     def _prepare_freq_group(self) -> list[list[int]]:
         p = self.params
         return frequency_groups(self.lvis_gt, p.cat_ids if p.use_cats else [], p.img_count_lbl)
+
+    def _fm_encode_masks(self, anns: list[Record], dataset: Any) -> None:
+        self._to_mask(anns, dataset)
 
     @hook
     def _to_mask(self, anns: list[Record], lvis: Any) -> None:
@@ -142,9 +150,9 @@ class LVISEval(Evaluator):
     @hook
     def _prepare(self) -> None:
         """Fill `_gts` and `_dts` with the dicts of each image and class that can be judged."""
-        grid, protocol = self._grid(), self._base_protocol()
-        self._gts, self._dts = self._groups(self.lvis_gt, self.lvis_dt, grid, protocol)
-        self._note_labels()
+        grid, protocol = self._fm_grid(), self._fm_base_protocol()
+        self._gts, self._dts = self._fm_groups(self.lvis_gt, self.lvis_dt, grid, protocol)
+        self._fm_note_labels()
 
     def evaluate(self) -> None:
         """Match the detections of each image and class to its objects."""
@@ -152,26 +160,28 @@ class LVISEval(Evaluator):
         self.logger.info("Running per image evaluation.")
         self.logger.info("Evaluate annotation type *%s*", p.iou_type)
         p.img_ids = sorted_ids(p.img_ids, "img_ids")
-        if not self._is_customised():
-            self._evaluate_quickly(self.lvis_gt, self.lvis_dt, self._grid(), self._base_protocol())
-            self._note_labels()
+        if not self._fm_is_customised():
+            self._fm_evaluate_quickly(
+                self.lvis_gt, self.lvis_dt, self._fm_grid(), self._fm_base_protocol()
+            )
+            self._fm_note_labels()
             return
         self._prepare()
-        self._step_through(self._grid(), self.compute_iou, self.evaluate_img)
+        self._fm_step_through(self._fm_grid(), self.compute_iou, self.evaluate_img)
 
-    def _iou_function(self) -> Any:
+    def _fm_iou_function(self) -> Any:
         return mask_utils.iou
 
     @hook
     def _get_gt_dt(self, img_id: Any, cat_id: Any) -> tuple[list[Record], list[Record]]:
-        return self._joined(img_id, (cat_id,) if self.params.use_cats else self.params.cat_ids)
+        return self._fm_joined(img_id, (cat_id,) if self.params.use_cats else self.params.cat_ids)
 
     @hook
     def compute_iou(self, img_id: Any, cat_id: Any) -> Any:
         """The IoUs of the ranked detections with the objects, or [] if either side is empty."""
         objects, found = self._get_gt_dt(img_id, cat_id)
         found = ranked(found, None)
-        return overlaps(self._iou_function(), found, objects, self.params.iou_type, crowds=False)
+        return overlaps(self._fm_iou_function(), found, objects, self.params.iou_type, crowds=False)
 
     @hook
     def evaluate_img(self, img_id: Any, cat_id: Any, area_rng: Any) -> Record | None:
@@ -189,17 +199,17 @@ class LVISEval(Evaluator):
     def accumulate(self) -> None:
         """Fill `eval` with the precision and recall of each setting."""
         self.logger.info("Accumulating evaluation results.")
-        self._check_evaluated()
-        wanted = self._grid()
-        entries = self._last_run() if self._has_unread_entries() else self.eval_imgs
+        self._fm_check_evaluated()
+        wanted = self._fm_grid()
+        entries = self._fm_last_run() if self._fm_has_unread_entries() else self.eval_imgs
         evaluated = entries.grid if isinstance(entries, Run) else wanted
         if wanted.columns != evaluated.columns:
             self.freq_groups = self._prepare_freq_group()
         source = Pointers(entries, evaluated, wanted)
         pointers = {place: lazy_dict(source, place) for place in range(len(wanted.columns))}
-        self._accumulate(self.params, evaluated, wanted, dt_pointers=pointers)
+        self._fm_accumulate(self.params, evaluated, wanted, dt_pointers=pointers)
 
-    def _with_arrays(self, fields: Record, arrays: Arrays) -> Record:
+    def _fm_with_arrays(self, fields: Record, arrays: Arrays) -> Record:
         precision, recall = arrays[0][..., 0], arrays[1][..., 0]
         return {**fields, "counts": list(precision.shape), "precision": precision, "recall": recall}
 
@@ -213,14 +223,14 @@ class LVISEval(Evaluator):
         labels = list(self.params.area_rng_lbl)
         if area_rng not in labels[: len(self.params.area_rng)]:
             return -1
-        values = self._plane(summary_type == "ap", labels.index(area_rng))
+        values = self._fm_plane(summary_type == "ap", labels.index(area_rng))
         if freq_group_idx is not None and summary_type == "ap":
             values = values[..., self.freq_groups[freq_group_idx]]
         return defined_mean(values, self.params.iou_thrs, iou_thr)
 
     def summarize(self) -> None:
         """Put the usual figures in `results`."""
-        if not self._has_accumulated():
+        if not self._fm_has_accumulated():
             raise RuntimeError("there is nothing to summarize; run accumulate() first")
         cap, results = self.params.max_dets, self.results
         for ending, threshold in (("", None), ("50", 0.5), ("75", 0.75)):

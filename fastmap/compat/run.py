@@ -44,7 +44,7 @@ class Run(Versioned):
         self.truth, self.objects, self.detections = read_tables(
             truth, results, self.grid, protocol.iou_type, threads, strictly
         )
-        if getattr(truth, "_has_derived_ignore", False) and not protocol.honour_ignore:
+        if getattr(truth, "_fm_has_derived_ignore", False) and not protocol.honour_ignore:
             self.truth = replace(self.truth, objects=replace(self.truth.objects, ignore=None))
         classes = None
         if self.grid.joined or len(self.grid.category_axis) < len(self.truth.categories.ids):

@@ -44,7 +44,7 @@ def taking_part(dataset: Any, grid: Grid, protocol: Protocol) -> list[Record]:
     is_filtered = protocol.verified_only or not grid.joined
     found = annotation_dicts(dataset, grid.images, grid.categories if is_filtered else None)
     if protocol.iou_type == "segm" and isinstance(dataset, Dataset):
-        dataset._refuse_outlines()
+        dataset._fm_refuse_outlines()
     return [record for record in found if area_of(record)] if protocol.drop_empty_objects else found
 
 
@@ -57,7 +57,7 @@ def flag_ignored(truth: Any, objects: list[Record], protocol: Protocol) -> None:
         for record in objects:
             record.setdefault("ignore", 0)
         return
-    truth._has_derived_ignore = True
+    truth._fm_has_derived_ignore = True
     for record in objects:
         record["ignore"] = record.get("iscrowd", False)
         if protocol.iou_type == "keypoints":
