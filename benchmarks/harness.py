@@ -113,6 +113,8 @@ def measure(call: Callable[[], Any]) -> tuple[float, int, Any]:
     """Return a call's time, this process's peak resident bytes during it, and its answer."""
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")  # Forget the set-up's peak.
+    # Importing NumPy starts BLAS threads, which spin on a core for a moment before they sleep.
+    time.sleep(0.1)
     start = time.perf_counter()
     answer = call()
     seconds = time.perf_counter() - start

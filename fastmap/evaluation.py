@@ -13,8 +13,9 @@ from fastmap.engine.labels import image_labels
 from fastmap.engine.lanes import Lanes
 from fastmap.engine.match_table import MatchTable
 from fastmap.engine.matching import match_images
-from fastmap.engine.scope import Scope, place_inputs
-from fastmap.engine.selection import select_detections, select_objects
+from fastmap.engine.scope import Scope, listed_axes, place_inputs
+from fastmap.engine.selection import select_detections, select_objects, size_detections
+from fastmap.engine.survey import survey_boxes
 from fastmap.errors import InputError
 from fastmap.kernels.columns import all_finite
 from fastmap.rules import Protocol
@@ -69,9 +70,12 @@ def match_inputs(
         if len(records) > MOST_RECORDS:
             raise InputError(f"{records.source} has over {MOST_RECORDS:,} records, the limit")
     notes: list[str] = []
-    scope = place_inputs(ground_truth, detections, threads, notes)
-    scores = checked_scores(detections, threads)
-    shapes = measure_shapes(ground_truth, detections, scope, protocol, threads, notes)
+    axes, lanes = listed_axes(ground_truth), Lanes(protocol)
+    survey = survey_boxes(detections, axes, lanes, protocol, threads)
+    scope = place_inputs(ground_truth, detections, threads, notes, axes, survey)
+    scores = detections.scores if survey else None
+    scores = checked_scores(detections, threads) if scores is None else scores
+    shapes = measure_shapes(ground_truth, detections, scope, protocol, threads, notes, bool(survey))
     if protocol.inclusive_corners and looks_normalised(shapes.object_boxes):
         raise InputError(
             f"{ground_truth.objects.source}: the boxes are normalised to 0..1, but the "
@@ -86,12 +90,10 @@ def match_inputs(
         scope = scope.of_categories(category_ids)
     joining_order = _joining_order(scope, category_ids) if protocol.class_agnostic else None
 
-    lanes = Lanes(protocol)
     objects = select_objects(ground_truth.objects, scope, shapes, joining_order, lanes, protocol)
     labels = image_labels(ground_truth, objects, scope) if protocol.verified_only else None
-    chosen = select_detections(
-        scores, scope, shapes, labels, joining_order, lanes, protocol, threads
-    )
+    sizes = (survey.bands, survey.empty) if survey else size_detections(shapes, lanes, protocol)
+    chosen = select_detections(scores, scope, *sizes, labels, joining_order, protocol, threads)
     category_count = len(scope.categories)
     if protocol.class_agnostic:
         category_count, objects = 1, replace(objects, categories=np.zeros_like(objects.categories))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap import curves, threads
-from fastmap.engine import matching, ordering
+from fastmap import curves, evaluation, threads
+from fastmap.engine import matching, ordering, survey
 from fastmap.engine.geometry import Shapes
 from fastmap.sample import sample
 from tests.scenes import (
@@ -44,6 +44,18 @@ def test_the_thread_count_changes_nothing(seed, thread_count, tiny_tasks):
     assert_same_as_pycocotools(result, pycocotools_evaluation(*scene))
 
 
+@pytest.mark.parametrize("protocol", ["coco", "lvis", "lvis-fixed"])
+def test_surveying_in_tiles_equals_checking_stage_by_stage(protocol, monkeypatch, tiny_tasks):
+    truth, results = awkward_scene(5)
+    results[3]["bbox"][2], results[4]["category_id"] = 0, 999
+    monkeypatch.setattr(survey, "_TILE", 5)
+    surveyed = fastmap.evaluate(truth, results, protocol, threads=2)
+    monkeypatch.setattr(evaluation, "survey_boxes", lambda *_: None)
+    plain = fastmap.evaluate(truth, results, protocol, threads=2)
+    assert surveyed.evaluation.shapes.detection_areas is None
+    assert np.array_equal(surveyed.precision, plain.precision, equal_nan=True)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_any_thresholds_ranges_caps_and_subsets_agree(seed):
     rng = np.random.default_rng(seed)
@@ -79,7 +91,7 @@ def test_any_thresholds_ranges_caps_and_subsets_agree(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_sweeping_a_crowded_image_loses_no_pair(seed):
+def test_the_bit_sets_of_a_crowded_image_lose_no_pair(seed):
     if seed % 2:
         scene = awkward_scene(seed, images=1, classes=1, objects=300, detections=200)
     else:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fastmap.engine.grouping import group_rows
 from fastmap.kernels.sorting import descending_order
 
 SCORES = {
@@ -19,3 +20,11 @@ SCORES = {
 def test_the_order_is_that_of_a_stable_sort(kind, count):
     scores = SCORES[kind](np.random.default_rng(count), count)
     assert np.array_equal(descending_order(scores), np.argsort(-scores, kind="stable"))
+
+
+@pytest.mark.parametrize("run_length", [1, 4, 50])
+def test_grouping_is_a_stable_sort_that_skips_negative_groups(run_length):
+    groups = np.random.default_rng(0).integers(-1, 9, 40, np.int32).repeat(run_length)
+    grouped = group_rows(groups, 9)
+    assert np.array_equal(grouped.rows, np.argsort(groups, kind="stable")[np.sum(groups < 0) :])
+    assert np.array_equal(np.diff(grouped.starts), np.bincount(groups + 1, minlength=10)[1:])

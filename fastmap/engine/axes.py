@@ -49,16 +49,19 @@ class Axis:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def is_numeric_with(self, ids: Ids) -> bool:
+        return ids.values is None and self._slots is not None
+
+    def find(self, codes: Array, out: Array) -> None:
+        """`positions` for numbers on an axis of numbers."""
+        assert self._slots is not None
+        find_ids(codes, self.ids.codes, self._slots, out)
+
     def positions(self, ids: Ids, threads: int = 1) -> Array:
         """Each id's position as int32, or -1 where it is not on the axis."""
-        slots = self._slots
-        if ids.values is None and slots is not None:
+        if self.is_numeric_with(ids):
             found = memory.empty(len(ids), np.int32)
-            run_rows(
-                lambda rows: find_ids(ids.codes[rows], self.ids.codes, slots, found[rows]),
-                len(ids),
-                threads,
-            )
+            run_rows(lambda rows: self.find(ids.codes[rows], found[rows]), len(ids), threads)
             return found
         values, codes = ids.values, ids.codes
         if values is None:

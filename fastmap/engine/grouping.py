@@ -50,7 +50,7 @@ def even_groups(starts: Array, size: int) -> list[tuple[int, int]]:
     total, groups = int(starts[-1]), len(starts) - 1
     if total <= size:
         return [(0, groups)]
-    pieces = -(-total // size)
+    pieces = -(-total // (2 * size)) * 2  # An odd count would leave one of two threads idle.
     cuts = np.searchsorted(starts, np.arange(1, pieces) * total // pieces).tolist()
     return list(pairwise(sorted({0, *cuts, groups})))
 

@@ -52,10 +52,16 @@ def _sort(groups: Groups, first: int, stop: int) -> None:
     sort_groups(groups.keys, groups.rows, groups.starts[first : stop + 1])
 
 
+def _longest_first(starts: Array) -> list[tuple[int, int]]:
+    """Runs of classes. A common class that came last would keep the other threads waiting."""
+    runs = even_groups(starts, _DETECTIONS_PER_TASK)
+    return sorted(runs, key=lambda run: starts[run[0]] - starts[run[1]])
+
+
 def _sorted_by_class(table: MatchTable, score_ties: str, threads: int) -> tuple[Array, Array]:
     """Starts and order. The keys, which are the largest array, are freed before others are made."""
     groups = _by_class(table, score_ties, threads)
-    runs = even_groups(groups.starts, _DETECTIONS_PER_TASK)
+    runs = _longest_first(groups.starts)
     run_tasks(lambda run: _sort(groups, *run), runs, threads, "Ranking")
     return groups.starts, groups.rows
 
@@ -74,7 +80,7 @@ def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
         *memory.empty((3, len(hits)), np.int32),
         *memory.empty((2, *hits.true.shape), np.uint64),
     )
-    runs = even_groups(starts, _DETECTIONS_PER_TASK)
+    runs = _longest_first(starts)
     run_tasks(lambda run: follow_order(ranking, *run, first_hits), runs, threads)
     return ranking
 

@@ -112,30 +112,35 @@ def select_objects(
     return Objects(starts, rows, *(column.take(rows) for column in (categories, bands, kinds)))
 
 
+def size_detections(shapes: Shapes, lanes: Lanes, protocol: Protocol) -> tuple[Array, Array | None]:
+    """Each detection's band, and which are empty if the protocol drops those."""
+    areas, empty = shapes.detection_areas, shapes.empty_detections
+    assert areas is not None
+    if protocol.drop_empty_detections and empty is None:
+        empty = areas <= 0
+    return lanes.bands(areas, memory.empty(len(areas), np.uint8)), empty
+
+
 def select_detections(
     scores: Array,
     scope: Scope,
-    shapes: Shapes,
+    bands: Array,
+    empty: Array | None,
     labels: ImageLabels | None,
     joining_order: Array | None,
-    lanes: Lanes,
     protocol: Protocol,
     threads: int,
 ) -> Detections:
+    """Group the detections by image, marking in `bands` those that a rule leaves uncounted."""
     images, categories = scope.detection_images, scope.detection_categories
-    drops = labels is not None or protocol.drop_empty_detections or protocol.score_above is not None
+    drops = labels is not None or empty is not None or protocol.score_above is not None
     if drops or protocol.class_agnostic:
         categories = memory.copy(categories)
-    bands = memory.empty(len(scores), np.uint8)
 
     def select(rows: slice) -> None:
-        lanes.bands(shapes.detection_areas[rows], bands[rows])
-        dropped = []
+        dropped = [] if empty is None else [empty[rows]]
         if protocol.score_above is not None:
             dropped.append(scores[rows] <= protocol.score_above)
-        if protocol.drop_empty_detections:
-            empty = shapes.empty_detections
-            dropped.append(shapes.detection_areas[rows] <= 0 if empty is None else empty[rows])
         if labels is not None:
             bands[rows][labels.not_exhaustive.hold(images[rows], categories[rows])] = UNCOUNTED
             dropped.append(~labels.verified.hold(images[rows], categories[rows]))
@@ -146,7 +151,8 @@ def select_detections(
             else:
                 bands[rows] |= -flags.view(np.uint8)
 
-    run_rows(select, len(scores), threads)
+    if drops:
+        run_rows(select, len(scores), threads)
     starts, rows = _by_image(images, categories, scope, joining_order, threads)
     if protocol.class_agnostic:
         np.minimum(categories, 0, out=categories)

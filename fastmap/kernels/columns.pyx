@@ -83,6 +83,20 @@ def count_edges(const double[::1] values, const double[::1] edges, flag_t[::1] c
             start += size
 
 
+cdef inline bint comes_in_runs(const index_t[::1] groups) noexcept nogil:
+    """A guess from the first rows. Taking a run at once is only quicker, never different."""
+    return groups.shape[0] > 3 and groups[0] == groups[1] == groups[2] == groups[3]
+
+
+cdef inline Py_ssize_t run_end(
+    const index_t* groups, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t end = start + 1
+    while end < stop and groups[end] == groups[start]:
+        end += 1
+    return end
+
+
 def count_groups(
     const index_t[::1] groups, const index_t[::1] visit, Py_ssize_t start, Py_ssize_t stop,
     offset_t[::1] counts,
@@ -92,6 +106,12 @@ def count_groups(
     cdef bint direct = visit is None
     cdef index_t group
     with nogil:
+        if direct and comes_in_runs(groups):
+            while start < stop:
+                i = run_end(&groups[0], start, stop)
+                if groups[start] >= 0:
+                    counts[groups[start]] += i - start
+                start = i
         for i in range(start, stop):
             group = groups[i if direct else visit[i]]
             if group >= 0:
@@ -106,6 +126,15 @@ def scatter_groups(
     cdef Py_ssize_t i, row, place
     cdef bint direct = visit is None, scored = scores is not None
     with nogil:
+        if direct and not scored and comes_in_runs(groups):
+            while start < stop:
+                i = run_end(&groups[0], start, stop)
+                if groups[start] >= 0:
+                    place = places[groups[start]] - start
+                    places[groups[start]] = place + i
+                    for row in range(start, i):
+                        rows[place + row] = row
+                start = i
         for i in range(start, stop):
             row = i if direct else visit[i]
             if groups[row] >= 0:

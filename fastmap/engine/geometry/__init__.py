@@ -14,7 +14,7 @@ class Shapes:
     object_boxes: Array
     object_areas: Array
     detection_boxes: Array
-    detection_areas: Array
+    detection_areas: Array | None  # None after a survey, which has sized the detections.
     # (detection rows, object rows, crowd flags, floor) -> similarities, exact from the floor up.
     compare: Callable[[Array, Array, Array, float], Array] | None = None
     needs_overlap: bool = True  # Whether shapes whose boxes are apart have similarity 0.

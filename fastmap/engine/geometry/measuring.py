@@ -53,10 +53,15 @@ def _with_mask_areas(measurer: _Measurer, records: Records, images: Array) -> Re
     return replace(records, areas=areas)
 
 
-def _box_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
+def _box_shapes(
+    measurer: _Measurer, detections: Records, notes: list[str], surveyed: bool
+) -> Shapes:
     objects, scope, threads = measurer.truth.objects, measurer.scope, measurer.threads
     object_boxes, box_areas = stated_boxes(objects, threads, None)
     object_areas = stated_areas(_with_mask_areas(measurer, objects, scope.object_images))
+    object_areas = filled(object_areas, box_areas)
+    if surveyed and detections.boxes is not None:
+        return Shapes(object_boxes, object_areas, detections.boxes, None)
 
     # A result without a box takes its mask's or its pose's.
     has_shape: Array | bool = detections.keypoints is not None
@@ -72,7 +77,7 @@ def _box_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> S
             masks = measurer.chosen_masks(detections, scope.detection_images, masked)
             boxes[masked], areas[masked] = masks.boxes, masks.areas
     areas = detection_areas(detections, areas, None)
-    return Shapes(object_boxes, filled(object_areas, box_areas), boxes, areas)
+    return Shapes(object_boxes, object_areas, boxes, areas)
 
 
 def _mask_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
@@ -118,12 +123,14 @@ def measure_shapes(
     protocol: Protocol,
     threads: int,
     notes: list[str],
+    surveyed: bool = False,
 ) -> Shapes:
+    measurer = _Measurer(truth, scope, threads)
     if protocol.iou_type == "keypoints":
-        measurer = _Measurer(truth, scope, threads)
         objects = _with_mask_areas(measurer, truth.objects, scope.object_images)
         if detections.boxes is None or np.isnan(detections.boxes[:1]).all():
             detections = _with_mask_areas(measurer, detections, scope.detection_images)
         return pose_shapes(objects, detections, protocol, threads, notes)
-    measure_kind = _mask_shapes if protocol.iou_type == "segm" else _box_shapes
-    return measure_kind(_Measurer(truth, scope, threads), detections, notes)
+    if protocol.iou_type == "segm":
+        return _mask_shapes(measurer, detections, notes)
+    return _box_shapes(measurer, detections, notes, surveyed)
