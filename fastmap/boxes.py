@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import check_output_size, finite_array, flag_array
-from fastmap.errors import InputError, shown
+from fastmap.errors import InputError, check_option
 from fastmap.kernels.boxes import iou_matrix
 from fastmap.tables import Array
 from fastmap.threads import even_ranges, run_tasks, thread_count
@@ -17,8 +17,7 @@ _CELLS_PER_TASK = 1 << 19
 
 def to_xywh(boxes: Array, box_format: str) -> Array:
     """(rows, 4) boxes as x, y, width, height, computed in their own float type."""
-    if box_format not in BOX_FORMATS:
-        raise InputError(f"box_format is {shown(box_format)}; use one of {', '.join(BOX_FORMATS)}")
+    check_option("box_format", box_format, BOX_FORMATS)
     if box_format == "xywh":
         return boxes
     converted = np.array(boxes, dtype=boxes.dtype if boxes.dtype.kind == "f" else np.float64)

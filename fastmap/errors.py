@@ -3,6 +3,7 @@
 import reprlib
 import sys
 import warnings
+from collections.abc import Collection, Hashable
 from types import FrameType
 
 
@@ -39,3 +40,9 @@ def shown(value: object) -> str:
 def printable(text: str) -> str:
     """A user's text for a terminal, where control characters would act as commands."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def check_option(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not among an option's choices."""
+    if not isinstance(value, Hashable) or value not in choices:
+        raise InputError(f"{name} is {shown(value)}; use one of {', '.join(map(str, choices))}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import finite_array
-from fastmap.errors import InputError, shown
+from fastmap.errors import InputError, check_option, shown
 
 AreaRange = tuple[str, float, float]
 
@@ -80,8 +80,7 @@ class Protocol:
 
     def __post_init__(self) -> None:
         for rule, choices in CHOICES.items():
-            if not isinstance(value := getattr(self, rule), str) or value not in choices:
-                raise InputError(f"{rule} is {shown(value)}; use one of {', '.join(choices)}")
+            check_option(rule, getattr(self, rule), choices)
         for rule, normalise in _NORMALISERS.items():
             object.__setattr__(self, rule, normalise(getattr(self, rule), rule))
         if self.inclusive_corners and self.iou_type != "bbox":

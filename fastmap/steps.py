@@ -12,7 +12,7 @@ from fastmap.engine.lanes import Lanes, in_lane
 from fastmap.engine.match_table import Hits, MatchTable, Objects
 from fastmap.engine.matching import Pairs, match_candidates
 from fastmap.engine.selection import kinds_and_bands
-from fastmap.errors import InputError, shown
+from fastmap.errors import InputError, check_option, shown
 from fastmap.kernels.sorting import descending_order
 from fastmap.protocols import TEXTBOOK, VOC07, resolve
 from fastmap.rules import Protocol
@@ -110,8 +110,8 @@ def average_precision(
         interpolation: "all-point" (the area under the envelope), "101-point" (COCO), "11-point"
             (VOC 2007) or "none" (the mean precision at the true positives).
     """
-    if interpolation not in (rules := _interpolations()):
-        raise InputError(f"interpolation is {shown(interpolation)}; use one of {', '.join(rules)}")
+    rules = _interpolations()
+    check_option("interpolation", interpolation, rules)
     flags = finite_array(true_positive, "true_positive", 1)
     values = np.zeros(len(flags)) if scores is None else finite_array(scores, "scores", 1)
     if len(values) != len(flags):

@@ -1,4 +1,3 @@
-import copy
 import json
 import random
 import subprocess
@@ -11,21 +10,10 @@ import pytest
 
 from fastmap import evaluate, reference
 from fastmap.reference import geometry
+from tests.scenes import pycocotools_evaluation
 from tests.support import ROOT, require, shared
 
 SIDE = 120
-
-
-def from_pycocotools(truth, results, iou_type="bbox", **params):
-    loaded = require("pycocotools.coco").COCO()
-    loaded.dataset = copy.deepcopy(truth)
-    loaded.createIndex()
-    found = loaded.loadRes(copy.deepcopy(results))
-    evaluator = require("pycocotools.cocoeval").COCOeval(loaded, found, iou_type)
-    vars(evaluator.params).update(params)
-    evaluator.evaluate()
-    evaluator.accumulate()
-    return evaluator
 
 
 def assert_same_curves(ours, evaluator):
@@ -42,7 +30,6 @@ def assert_same_curves(ours, evaluator):
 
 
 def assert_same_summary(ours, evaluator):
-    evaluator.summarize()
     summary = np.nan_to_num(list(ours.summary.values()), nan=-1)
     np.testing.assert_allclose(summary, evaluator.stats, rtol=0, atol=1e-14)
 
@@ -91,7 +78,7 @@ def awkward(seed, iou_type="bbox"):
 def test_coco_equals_pycocotools(seed, iou_type):
     truth, results = awkward(seed, iou_type)
     ours = reference.coco(truth, results, iou_type=iou_type)
-    evaluator = from_pycocotools(truth, results, iou_type)
+    evaluator = pycocotools_evaluation(truth, results, iou_type)
     assert_same_curves(ours, evaluator)
     assert_same_summary(ours, evaluator)
     assert ours.summary["AP"] > 0
@@ -100,7 +87,7 @@ def test_coco_equals_pycocotools(seed, iou_type):
 @pytest.mark.parametrize(
     ("iou_type", "options", "params"),
     [
-        ("bbox", {"iou_thresholds": [0, 0.25, 1]}, {"iouThrs": [0, 0.25, 1]}),
+        ("bbox", {"iou_thresholds": [0, 0.25, 1]}, {"iouThrs": np.array([0, 0.25, 1])}),
         ("bbox", {"recall_thresholds": [0, 0.5, 1]}, {"recThrs": [0, 0.5, 1]}),
         ("bbox", {"max_detections": [2, 5]}, {"maxDets": [2, 5]}),
         ("bbox", {"image_ids": [12, 3], "category_ids": [5]}, {"imgIds": [12, 3], "catIds": [5]}),
@@ -116,7 +103,7 @@ def test_coco_equals_pycocotools(seed, iou_type):
 def test_coco_options_equal_pycocotools_params(iou_type, options, params):
     truth, results = awkward(99, iou_type)
     ours = reference.coco(truth, results, iou_type=iou_type, **options)
-    assert_same_curves(ours, from_pycocotools(truth, results, iou_type, **params))
+    assert_same_curves(ours, pycocotools_evaluation(truth, results, iou_type, **params))
 
 
 @pytest.mark.parametrize(

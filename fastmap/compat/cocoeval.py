@@ -15,7 +15,7 @@ from fastmap.compat.cells import Keys
 from fastmap.compat.evaluator import SIZES, Evaluator, defined_mean, lazy_entries, summary_line
 from fastmap.compat.grid import Grid, numbers, sorted_ids
 from fastmap.compat.stepwise import match_cell, overlaps, pose_similarities, ranked
-from fastmap.errors import InputError, shown
+from fastmap.errors import InputError, check_option
 from fastmap.protocols import COCO, resolve
 from fastmap.rules import Protocol
 
@@ -35,8 +35,7 @@ class Params:
     """What to evaluate. Change the attributes before `evaluate()`."""
 
     def __init__(self, iouType: str = "segm") -> None:
-        if iouType not in ("segm", "bbox", "keypoints"):
-            raise InputError(f"iouType is {shown(iouType)}; use one of bbox, segm, keypoints")
+        check_option("iouType", iouType, ("bbox", "segm", "keypoints"))
         if iouType == "keypoints":
             self.setKpParams()
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmap.engine.axes import as_ids
 from fastmap.errors import shown, warn
-from fastmap.formats.contents import ClassNames, Contents
+from fastmap.formats.contents import ClassNames, Contents, first_row_of
 from fastmap.formats.spelling import class_key, loosely, tidy
 from fastmap.tables import Categories, GroundTruth, Id, Ids, Records
 
@@ -20,10 +20,6 @@ def keys_of(contents: Contents) -> list[Id]:
     keys = list(map(class_key, contents.classes))
     is_numbered = contents.numbers != "names" and all(isinstance(key, int) for key in keys)
     return keys if is_numbered else list(map(tidy, contents.classes))
-
-
-def _first_row(records: Records, code: int) -> int:
-    return int(np.argmax(records.category_ids.codes == code))
 
 
 def _is_numbered(keys: Sequence[Id]) -> bool:
@@ -54,7 +50,7 @@ def listed_keys(contents: Contents, names: ClassNames, first_id: int | None) -> 
     for code, key in enumerate(keys):
         if key not in names.names:
             raise records.error(
-                _first_row(records, code),
+                first_row_of(records.category_ids, code),
                 f"class {contents.classes[code]} is not among the {len(names.names)} classes of "
                 f"{names.source}" + (_OWN_IDS if contents.numbers == "ids" else ""),
             )
@@ -97,7 +93,7 @@ def _by_name(records: Records, names: Sequence[str], categories: Categories) -> 
         matches = exact.get(name) or loose.get(loosely(name), [])
         if len(set(matches)) > 1:
             raise records.error(
-                _first_row(records, code),
+                first_row_of(records.category_ids, code),
                 f"the class {shown(name)} could be any of the ground truth's {shown(matches)}",
             )
         found.append(matches[0] if matches else None)

@@ -11,12 +11,11 @@ import numpy as np
 
 from fastmap.arguments import unwrapped
 from fastmap.errors import InputError, shown
-from fastmap.formats import coco_tables
 from fastmap.formats.coco_dicts import read_values
-from fastmap.formats.coco_fields import Field, Schema, object_schema, problem, result_schema
+from fastmap.formats.coco_fields import Field, Schema, problem
 from fastmap.formats.coco_tables import RecordNames
 from fastmap.kernels.chunks import Form
-from fastmap.tables import Array, Ids, Records
+from fastmap.tables import Array, Ids
 
 COORDINATES = ("x", "y", "width", "height"), ("x", "y", "w", "h")
 ROW_LAYOUT = "image_id, x, y, width, height, score, category_id"
@@ -32,16 +31,6 @@ def column_names(source: Any) -> list[Any] | None:
         return list(source.dtype.names) if source.dtype.names else None
     names = getattr(source, "column_names", None) or getattr(source, "columns", None)
     return None if names is None else list(names)
-
-
-def records_from_columns(
-    columns: Any, source: str, iou_type: str, scored: bool, locate: Locate | None = None
-) -> Records:
-    """Results if `scored`, else objects. `locate` names a row in messages."""
-    schema = result_schema(iou_type, own_areas=False) if scored else object_schema(iou_type)
-    return coco_tables.records(
-        read_columns(columns, source, schema, locate), source, schema, locate
-    )
 
 
 def columns_of_array(rows: Any, source: str) -> dict[str, Array]:

@@ -91,14 +91,18 @@ def words_of(column: Ids) -> list[str]:
     return cast(list[str], column.values)
 
 
+def first_row_of(column: Ids, code: int) -> int:
+    return int(np.argmax(column.codes == code))
+
+
 def rows_with(column: Ids, value: Id) -> Array:
     if column.values is None or value not in column.values:
         return np.zeros(len(column), bool)
     return column.codes == column.values.index(value)
 
 
-def looks_normalised(numbers: Array) -> bool | None:
-    """No real set of pixel boxes lies within two pixels of the corner."""
+def are_fractions(numbers: Array) -> bool | None:
+    """None if whole numbers leave it open. No real pixel boxes all lie within 2 of the corner."""
     if numbers.size and np.fmax.reduce(numbers, axis=None) > 2:
         return False
     return True if np.any(numbers != np.rint(numbers)) else None

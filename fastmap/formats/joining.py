@@ -15,7 +15,7 @@ from fastmap.formats import truth_tables, voc
 from fastmap.formats.class_join import counted_from_zero, find_classes, is_unnamed, joinable
 from fastmap.formats.class_names import read_class_names
 from fastmap.formats.coco_results import contents_of, texts
-from fastmap.formats.contents import ClassNames, Contents, Request, looks_normalised
+from fastmap.formats.contents import ClassNames, Contents, Request, are_fractions
 from fastmap.formats.folders import image_files
 from fastmap.formats.image_names import AMBIGUOUS, UNKNOWN, find_images
 from fastmap.formats.options import InputOptions
@@ -162,7 +162,7 @@ def _join_others(
     if is_coco:
         found = contents_of(given.source, by_stem=True)
         if truth.normalised and found.records.boxes is not None:
-            found = replace(found, normalised=looks_normalised(found.records.boxes))
+            found = replace(found, normalised=are_fractions(found.records.boxes))
     else:
         request = Request(
             True,

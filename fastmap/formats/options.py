@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastmap.boxes import BOX_FORMATS
-from fastmap.errors import InputError, shown
+from fastmap.errors import check_option
 
 FORMATS = ("coco", "voc", "yolo", "text", "openimages", "table", "cvat", "labelme")
 DETECTION_FORMATS = (*FORMATS, "ultralytics")
@@ -38,8 +38,5 @@ class InputOptions:
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():
-            value = getattr(self, option)
-            if value is not None and value not in choices:
-                raise InputError(
-                    f"{option} is {shown(value)}; use one of {', '.join(map(str, choices))}"
-                )
+            if (value := getattr(self, option)) is not None:
+                check_option(option, value, choices)

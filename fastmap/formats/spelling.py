@@ -8,17 +8,13 @@ from contextlib import suppress
 import numpy as np
 
 from fastmap.errors import InputError, shown
-from fastmap.formats.contents import words_of
+from fastmap.formats.contents import first_row_of, words_of
 from fastmap.tables import Array, Ids
 
 Blame = Callable[[int, str], InputError]  # Makes the error for a row and a problem.
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 _FLAGS = {"": 0, "false": 0, "no": 0, "n": 0, "unspecified": 0, "true": 1, "yes": 1, "y": 1}
-
-
-def _first_row(column: Ids, code: int) -> int:
-    return int(np.argmax(column.codes == code))
 
 
 def _words(column: Ids) -> list[str]:
@@ -43,7 +39,7 @@ def numbers(column: Ids, blame: Blame) -> Array:
             with suppress(ValueError):
                 values[code] = float(word.replace(",", ".") or "nan")
                 continue
-        raise blame(_first_row(column, code), f"{shown(word)} {problem}")
+        raise blame(first_row_of(column, code), f"{shown(word)} {problem}")
     return values[column.codes]
 
 
@@ -55,7 +51,7 @@ def flags(column: Ids, blame: Blame) -> Array:
         with suppress(ValueError):
             value = float(word.replace(",", "."))
         if value not in (-1, 0, 1):
-            raise blame(_first_row(column, code), f"{shown(word)} is not 0, 1, true or false")
+            raise blame(first_row_of(column, code), f"{shown(word)} is not 0, 1, true or false")
         values[code] = value == 1
     return values[column.codes]
 

@@ -11,8 +11,8 @@ from fastmap.formats.contents import (
     ClassNames,
     Contents,
     Request,
+    are_fractions,
     distinct,
-    looks_normalised,
     rows_with,
     taken,
     words_of,
@@ -155,7 +155,7 @@ def read(path: Path, request: Request) -> Contents:
     return Contents(
         records,
         sizes=sizes,
-        normalised=looks_normalised(numbers),
+        normalised=are_fractions(numbers),
         numbers="ids" if plain_header(columns.title("class")) == "categoryid" else "places",
         class_names=_own_names(columns) if "class name" in others else None,
         images_are_ids=plain_header(columns.title("image")) == "imageid",

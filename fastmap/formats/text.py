@@ -10,8 +10,8 @@ from fastmap.formats.class_names import NAME_FILES, names_beside
 from fastmap.formats.contents import (
     Contents,
     Request,
+    are_fractions,
     distinct,
-    looks_normalised,
     rows_with,
     words_of,
 )
@@ -75,7 +75,7 @@ def read(path: Path, request: Request) -> Contents:
         difficult = (flags == 1) | ~rows_with(lines.last_words, "")
     numbers = lines.columns(needed - 4, 4)
     boxes = request.xywh(numbers, str(path))
-    normalised = looks_normalised(numbers)
+    normalised = are_fractions(numbers)
     if normalised and not request.format_given:
         _refuse_yolo(path, lines, boxes, request.scored)
     records = lines.records(

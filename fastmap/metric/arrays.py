@@ -26,7 +26,7 @@ _ONLY_DICTS = frozenset({dict})
 _EXACT_BELOW = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
 
 
-def as_array(value: Any, key: str, kinds: str = "biuf") -> Array:
+def numeric_array(value: Any, key: str, kinds: str = "biuf") -> Array:
     try:
         array = np.asarray(value)
         if array.dtype.kind not in kinds and array.size:
@@ -43,7 +43,7 @@ def _without_ones(shape: tuple[int, ...]) -> list[int]:
 
 
 def _numbers(value: Any, column: Column, count: int) -> Array:
-    array, width = as_array(value, column.key), column.width
+    array, width = numeric_array(value, column.key), column.width
     shapes: list[tuple[int, ...]] = [(count, width) if width > 1 else (count,)]
     if column.key == "keypoints":
         if _without_ones(array.shape) == _without_ones((count, width // 3, 2)):
@@ -60,7 +60,7 @@ def _numbers(value: Any, column: Column, count: int) -> Array:
 
 def label_list(value: Any, key: str, given_type: Any = None) -> Array | list[Id]:
     """An int64 array where the labels allow it."""
-    array = as_array(value, key, "biufUO")
+    array = numeric_array(value, key, "biufUO")
     if len(_without_ones(array.shape)) > 1 and array.size:
         raise InputError(f"{key} has shape {array.shape}, but needs one dimension")
     if array.dtype.kind in "fU" and isinstance(value, list | tuple):

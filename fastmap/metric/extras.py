@@ -11,7 +11,7 @@ from fastmap.formats.coco_dicts import read_values
 from fastmap.formats.coco_fields import Field, problem
 from fastmap.kernels.chunks import Form
 from fastmap.kernels.mask_columns import MaskColumns
-from fastmap.metric.arrays import Vocabulary, as_array, label_list, missing
+from fastmap.metric.arrays import Vocabulary, label_list, missing, numeric_array
 from fastmap.metric.tensors import from_tensor, on_host
 from fastmap.tables import Array, Masks
 
@@ -68,7 +68,7 @@ def _masks(image: dict[str, Any], count: int, threads: int | None) -> Masks:
         return read_values(
             list(given), _RUN_LENGTHS, lambda row: InputError(problem(_RUN_LENGTHS, given[row]))
         )
-    stack = as_array(from_tensor(given), "masks")
+    stack = numeric_array(from_tensor(given), "masks")
     if not count and not stack.size:
         return _NO_MASKS
     if stack.ndim < 2 or [n for n in stack.shape[:-2] if n != 1] != ([] if count == 1 else [count]):

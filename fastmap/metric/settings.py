@@ -7,7 +7,7 @@ from typing import Any
 
 from fastmap.boxes import BOX_FORMATS
 from fastmap.engine.axes import as_id, as_ids
-from fastmap.errors import InputError, shown
+from fastmap.errors import InputError, check_option, shown
 from fastmap.protocols import differing_rules
 from fastmap.rules import Protocol
 from fastmap.tables import Id
@@ -29,8 +29,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for option in ("box_format", "ground_truth_box_format"):
-            if (value := getattr(self, option)) not in BOX_FORMATS:
-                raise InputError(f"{option} is {shown(value)}; use one of {', '.join(BOX_FORMATS)}")
+            check_option(option, getattr(self, option), BOX_FORMATS)
 
     @property
     def hierarchy_classes(self) -> set[Id]:

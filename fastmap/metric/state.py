@@ -1,7 +1,7 @@
 """The metric's state as built-in types alone, so that every later release can read it.
 
 An array is a (type, shape, bytes) tuple, because NumPy's own pickles do not open in older NumPy
-releases. Version 1 also fixes the meaning of bands and lanes (lanes.py), of kinds
+releases. Version 1 also fixes the meaning of bands and lanes (engine/lanes.py), of kinds
 (kernels/matching.pyx) and of digests (kernels/batches.pyx, and the columns that pending.py
 digests), and the names of rules and their choices. A change to any of those needs a new version,
 and a conversion here. A new rule needs neither, if its default is what version 1 does.

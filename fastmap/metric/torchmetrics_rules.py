@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmap import mask
 from fastmap.boxes import to_xywh
-from fastmap.metric.arrays import as_array
+from fastmap.metric.arrays import numeric_array
 from fastmap.metric.extras import Batch
 from fastmap.metric.streaming import MeanAveragePrecision
 from fastmap.metric.tensors import from_tensor, on_host
@@ -22,7 +22,7 @@ def with_stated_areas(targets: Batch, from_masks: bool) -> Batch:
     """In torchmetrics an area of 0 is unstated, and boxes take their masks' if both are scored."""
     stated = []
     for target, area in zip(targets, on_host([each.get("area") for each in targets]), strict=True):
-        area = None if area is None else as_array(area, "area").reshape(-1)
+        area = None if area is None else numeric_array(area, "area").reshape(-1)
         if area is None or (area <= 0).any():
             fallback: Any = None if area is None else np.nan
             if from_masks and len(target.get("labels", ())):
