@@ -171,8 +171,8 @@ class RunCurves:
         in_order = list(wanted.recalls) == sorted(wanted.recalls)
         return same and in_order and wanted.columns == self._classes
 
-    def plane(self, is_precision: bool, area: int, place: int) -> Array:
-        """precision[..., area, place] or recall[..., area, place]."""
+    def plane(self, is_precision: bool, area: int, place: int, classes: Any) -> Array:
+        """precision[..., classes, area, place], or recall. None gives the defined classes."""
         curves, cap = self._curves, self.wanted.caps[place]
         if is_precision and (area, cap) not in self._traced:  # The other areas will follow.
             settings = [(other, cap) for other in range(len(self.wanted.bounds))]
@@ -181,11 +181,11 @@ class RunCurves:
             self._traced.update(zip(settings, traced, strict=True))
         curve = self._traced.get((area, cap)) or curves.recall(area, cap)
         values = curve.recall if curve.samples is None or not is_precision else curve.samples
-        if len(curve.categories) == len(self._classes):
+        if classes is None:
             return values
         plane = memory.full((*values.shape[:-1], len(self._classes)), -1)
         plane[..., curve.categories] = values
-        return plane
+        return plane[..., classes]
 
 
 def accumulate_entries(entries: Any, keys: Keys, evaluated: Grid, wanted: Grid) -> Arrays:

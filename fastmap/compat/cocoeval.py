@@ -221,14 +221,16 @@ class COCOeval(Evaluator, Talkative):
         threshold: float | None = None,
         size: str = "all",
         *,
-        classes: Any = slice(None),
+        classes: Any = None,
         ending: str = "",
     ) -> float:
         """Print one line of the summary, and return its figure."""
         p, figure = self.params, -1
         labels, caps = list(p.areaRngLbl), list(p.maxDets)
         if size in labels[: len(p.areaRng)] and cap in caps:
-            values = self._fm_plane(is_precision, labels.index(size), caps.index(cap))[..., classes]
+            values = self._fm_plane(
+                is_precision, labels.index(size), caps.index(cap), classes=classes
+            )
             figure = defined_mean(values, p.iouThrs, threshold)
         setting = f"area={size:>6} | maxDets={int(cap):>3} {ending}"
         self._fm_say(summary_line(is_precision, p.iouThrs, threshold, setting, figure))

@@ -39,7 +39,8 @@ def defined_mean(values: Array, thresholds: Any, threshold: float | None) -> Any
     """The mean of the values other than -1, at one threshold or all; -1 if there is none."""
     if threshold is not None:
         values = values[np.abs(np.ravel(thresholds) - threshold) < THRESHOLD_TOLERANCE]
-    defined = values[values > -1]
+    values = values.ravel()
+    defined = values if values.min(initial=0) > -1 else values[values > -1]
     return defined.mean() if len(defined) else -1
 
 
@@ -189,9 +190,9 @@ class Evaluator(Versioned):
     def _fm_has_accumulated(self) -> bool:
         return bool(self._fm_unread_curves() or self.eval)
 
-    def _fm_plane(self, is_precision: bool, area: int, *cap: int) -> Array:
-        """The precision or recall of one area range, and of one cap where there are caps."""
+    def _fm_plane(self, is_precision: bool, area: int, *cap: int, classes: Any = None) -> Array:
+        """The values to average for one area range, one cap if there are caps, and some classes."""
         if curves := self._fm_unread_curves():
-            return curves.plane(is_precision, area, cap[0] if cap else 0)
-        values = self.eval["precision" if is_precision else "recall"]
-        return values[(..., area, *cap)]
+            return curves.plane(is_precision, area, cap[0] if cap else 0, classes)
+        values = self.eval["precision" if is_precision else "recall"][(..., area, *cap)]
+        return values if classes is None else values[..., classes]
