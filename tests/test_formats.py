@@ -1,5 +1,6 @@
 """Each reader gives the boxes that were written, and names the place of a fault."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import encodings
-from fastmap import InputError
+from fastmap import InputError, evaluate
 from fastmap.formats.image_sizes import read_sizes
 from fastmap.formats.loading import InputOptions, load
 from tests.support import ROOT, require
@@ -314,3 +315,14 @@ def test_shortened_headers_give_the_sizes_of_whole_files(tmp_path):
         paths[1].write_bytes(paths[2].read_bytes()[:length])
         with pytest.raises(InputError, match=r"1\.jpg: cannot read"):
             read_sizes(list(map(str, paths)), 2)
+
+
+@pytest.mark.parametrize("damage", ["not packed", "overwritten", "cut short"])
+def test_a_damaged_gzip_table_is_refused_by_name(tmp_path, damage):
+    rows = (b"%d.jpg,cat,10,10,50,90\n" % number for number in range(9000))
+    plain = b"filename,class,xmin,ymin,xmax,ymax\n" + b"".join(rows)
+    packed, path = gzip.compress(plain), tmp_path / "truth.csv.gz"
+    overwritten = packed[:40] + b"\xff" * 30 + packed[70:]
+    path.write_bytes({"not packed": plain, "overwritten": overwritten}.get(damage, packed[:-300]))
+    with pytest.raises(InputError, match=r"truth\.csv\.gz"):
+        evaluate(path, [])

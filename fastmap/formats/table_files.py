@@ -7,6 +7,7 @@ takes decimal commas and stray rows, and knows the line of a fault.
 import csv
 import gzip
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -78,7 +79,7 @@ class Columns:
                 yield from ((reader.line_num, row) for row in reader if "".join(row).strip())
             except UnicodeDecodeError as error:
                 raise not_utf8(self.path, error, reader.line_num + 1) from None
-            except (csv.Error, EOFError) as error:
+            except (csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise InputError(
                     printable(f"{self.path}, line {reader.line_num}: {error}")
                 ) from None
@@ -107,7 +108,7 @@ class Columns:
             return
         try:
             self._load_regular(roles, threads)
-        except arrow.ArrowInvalid:
+        except (arrow.ArrowInvalid, OSError):  # Damaged gzip data is an OSError there.
             self._load_row_by_row(roles)
 
     def _load_parquet(self, parquet: Any, roles: Sequence[str], threads: int) -> None:
