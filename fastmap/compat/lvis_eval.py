@@ -223,8 +223,8 @@ class LVISEval(Evaluator):
         labels = list(self.params.area_rng_lbl)
         if area_rng not in labels[: len(self.params.area_rng)]:
             return -1
-        is_grouped = freq_group_idx is not None and summary_type == "ap"
-        classes = self.freq_groups[freq_group_idx] if is_grouped else None
+        group = freq_group_idx if summary_type == "ap" else None
+        classes = None if group is None else self.freq_groups[group]
         values = self._fm_plane(summary_type == "ap", labels.index(area_rng), classes=classes)
         return defined_mean(values, self.params.iou_thrs, iou_thr)
 
