@@ -47,7 +47,7 @@ def _envelope_within_classes(precision: Array, slots: Array) -> Array:
     return envelope(classes + 1j * precision).imag
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Curve:
     """One area range under one cap, for the classes that have objects there."""
 

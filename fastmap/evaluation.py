@@ -23,7 +23,7 @@ from fastmap.tables import MOST_RECORDS, Array, GroundTruth, Ids, Records
 from fastmap.threads import run_rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Two inputs, and what matching made of them."""
 

@@ -3,6 +3,8 @@
 Readers check form (keys, types, counts of numbers). Values (NaN, sizes, unknown images) are
 checked once for all readers, by the engine. Columns may be views of the caller's arrays, so
 nothing writes to them.
+
+Classes of arrays skip the generated `==` and `repr`, which mean nothing and slow every start-up.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +23,7 @@ Id = int | str
 MOST_RECORDS = 2**31 - 1  # Row numbers are int32.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ids:
     """A column of image, class or annotation ids.
 
@@ -50,7 +52,7 @@ class Ids:
         return Ids(self.codes[rows], self.values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Masks:
     """Each record's segmentation, as it was given. Spans are int64 (start, stop) rows.
 
@@ -74,7 +76,7 @@ class Masks:
         return Masks(kinds, sizes, spans, self.parts, self.numbers, self.text)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Records:
     """Objects or detections, a row each, in input order. A column that no record has is None."""
 
@@ -124,7 +126,7 @@ def _locate_taken(locate: Callable[[int], str] | None, rows: Array, row: int) ->
     return locate(int(rows[row])) if locate else f"record {rows[row]}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Labels:
     """(image, class) pairs that say something about a whole image."""
 
@@ -132,7 +134,7 @@ class Labels:
     category_ids: Ids
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Images:
     """The listed images, in input order."""
 
@@ -142,7 +144,7 @@ class Images:
     crowd_index: Array | None = None  # float64: CrowdPose's `crowdIndex`; NaN where unknown.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Categories:
     """The listed classes, in input order."""
 
@@ -152,7 +154,7 @@ class Categories:
     parents: Sequence[tuple[Id, Id]] | None = None  # A hierarchy's (child id, parent id) edges.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class GroundTruth:
     images: Images
     categories: Categories

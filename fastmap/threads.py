@@ -42,12 +42,12 @@ def even_ranges(length: int, size: int) -> list[tuple[int, int]]:
     return [(length * i // pieces, length * (i + 1) // pieces) for i in range(pieces)]
 
 
-def _start(helper: Callable[[Any], None]) -> Any:
+def _start(worker: Callable[[Any], None]) -> Any:
     """Start a thread, and return the lock that it is given."""
     try:
         working = allocate_lock()
         # `threading.Thread.start` would wait for the thread to wake, which a short job feels.
-        start_new_thread(helper, (working,))
+        start_new_thread(worker, (working,))
     except RuntimeError as error:
         raise MemoryError(f"{error}: out of memory or of processes; try threads=1") from None
     return working
@@ -76,7 +76,7 @@ def run_tasks(
             if report:
                 report(stage, (ticket + 1) / len(tasks))
 
-    def help_out(working: Any) -> None:
+    def assist(working: Any) -> None:
         # The thread takes its own lock, so one that dies before this line is never waited for.
         if working.acquire(blocking=False):
             try:
@@ -84,14 +84,14 @@ def run_tasks(
             finally:
                 working.release()
 
-    helpers = []
+    workers = []
     try:
         for _ in range(min(threads, len(tasks)) - 1):
-            helpers.append(_start(help_out))
+            workers.append(_start(assist))
         drain(report)
     except BaseException as interruption:
         failures[-1] = interruption
-    for working in helpers:
+    for working in workers:
         working.acquire()
     if failures:
         raise failures[min(failures)]

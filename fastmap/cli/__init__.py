@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
 from fastmap import __version__
@@ -24,11 +25,16 @@ COMMANDS = {
 
 
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("fastmap", description="Fast, exact mean average precision.")
+    # Without a width, argparse imports shutil and its compressors to ask the terminal for one.
+    layout = partial(argparse.HelpFormatter, width=79)
+    about = "Fast, exact mean average precision."
+    parser = argparse.ArgumentParser("fastmap", description=about, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"fastmap {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (module_name, summary) in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        subparser = subparsers.add_parser(
+            name, help=summary, description=summary, formatter_class=layout
+        )
         if arguments and arguments[0] == name:
             module = import_module(f"fastmap.cli.{module_name}")
             module.add_arguments(subparser)

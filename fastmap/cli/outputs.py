@@ -3,7 +3,6 @@
 import os
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from fastmap.cli.inputs import input_options
 from fastmap.cli.progress import progress_line
@@ -33,11 +32,7 @@ def check(options: Namespace) -> None:
         check_not_an_input(path, inputs)
         # An input can lead to further files, as data.yaml does to its labels.
         suffixes = _SUFFIXES[kind]
-        if (
-            os.path.isfile(path)
-            and Path(path).stat().st_size
-            and not path.lower().endswith(suffixes)
-        ):
+        if os.path.isfile(path) and os.path.getsize(path) and not path.lower().endswith(suffixes):
             raise InputError(f"{path} exists, and --{kind} replaces only {suffixes[0]} files")
 
 

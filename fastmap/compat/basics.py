@@ -12,7 +12,7 @@ from fastmap.errors import InputError, shown
 Record = dict[str, Any]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-STATE_VERSION = 2
+STATE_VERSION = 1
 
 _MANY_CONTAINERS = 50_000
 _ATOMS = frozenset((int, float, str, bool, type(None)))

@@ -11,7 +11,7 @@ from fastmap.tables import Array, offsets
 from fastmap.threads import run_rows, run_tasks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Groups:
     starts: Array  # int64 (groups + 1,)
     rows: Array  # int32: group g is rows[starts[g]:starts[g + 1]].

@@ -28,7 +28,7 @@ class CellSet:
         return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ImageLabels:
     verified: CellSet  # Known to be present or absent, so that a detection can be judged.
     not_exhaustive: CellSet  # Present, but not every instance is drawn.

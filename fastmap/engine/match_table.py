@@ -13,7 +13,7 @@ from fastmap.engine.grouping import group_members
 from fastmap.tables import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Objects:
     starts: Array  # int64 (images + 1,)
     rows: Array  # int32
@@ -22,7 +22,7 @@ class Objects:
     kinds: Array  # uint8; see Kind in kernels/matching.pyx.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Hits:
     """The pairs that matched in some lane, by detection position.
 
@@ -48,7 +48,7 @@ class Hits:
         return Hits(*map(np.concatenate, columns))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class MatchTable:
     """Within an image, the detections of each class are in falling score order."""
 

@@ -16,7 +16,7 @@ from fastmap.threads import run_tasks
 _DETECTIONS_PER_TASK = 60_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
     """A match table in rank order, class by class. A place is an index into `order`."""
 

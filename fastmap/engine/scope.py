@@ -10,7 +10,7 @@ from fastmap.errors import InputError, shown
 from fastmap.tables import Array, GroundTruth, Ids, Records
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scope:
     """The axes, and each input row's int32 position on them; -1 is outside."""
 

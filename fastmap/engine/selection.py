@@ -20,7 +20,7 @@ from fastmap.threads import run_rows
 _CROWD_KINDS = {"ignore": Kind.CROWD, "difficult": Kind.REUSABLE, "group": Kind.GROUP}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Detections:
     """`rows` is grouped by image, and the other columns are by input row."""
 

@@ -21,7 +21,7 @@ from fastmap.threads import run_rows
 _TILE = 32_768
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Survey:
     """Columns by input row."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastmap.tables import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Trace:
     """Columns are the classes that have objects in the area range.
 

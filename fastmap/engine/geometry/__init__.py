@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fastmap.tables import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Shapes:
     """Columns by input row. Boxes pick the candidate pairs, and `compare` may score them anew."""
 

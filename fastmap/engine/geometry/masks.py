@@ -18,7 +18,7 @@ from fastmap.threads import even_ranges, run_tasks
 ROWS_PER_TASK = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class MaskShapes:
     """Checked masks. Made by `measure`."""
 
