@@ -1,29 +1,31 @@
-"""Allocates large working arrays on huge pages.
+"""Allocates working arrays on the size of page that is cheapest to touch.
 
-The first touch of each 4 KB page costs more than the work that kernels do on it, and a 2 MB page
-costs a fraction of the small ones that it replaces.
+Touching fresh memory costs as much as the work that kernels do on it. NumPy asks for 2 MB pages
+from 4 MB up. They are cheap if the system has some at hand, but cost nearly four times as much as
+small pages when a virtual machine must fetch them back from its host. Small pages cost the same
+each time, until so many are needed that they are cut from that same memory.
 """
 
 import math
+import mmap
+import sys
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastmap.tables import Array
 
-_HUGE_PAGE = 2 << 20
-_WORTH_A_HUGE_PAGE = 1_000_000
+_ON_SMALL_PAGES = range(4 << 20, 128 << 20)  # Bytes.
 
 
 def empty(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
     """Like `np.empty`. Pages that are never written cost nothing."""
     size = int(math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    if size < _WORTH_A_HUGE_PAGE:
-        return np.empty(shape, dtype)
-    # NumPy asks for huge pages from 4 MB up, and only whole aligned ones are granted.
-    block = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
-    skip = -block.__array_interface__["data"][0] % _HUGE_PAGE
-    return block[skip : skip + size].view(dtype).reshape(shape)
+    if sys.platform == "linux" and size in _ON_SMALL_PAGES:
+        with suppress(OSError):  # Out of memory, which NumPy then reports as MemoryError.
+            return np.ndarray(shape, dtype, mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
+    return np.empty(shape, dtype)
 
 
 def full(shape: int | tuple[int, ...], value: float, dtype: DTypeLike = np.float64) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from fastmap import memory
 
 cdef enum:
-    HUGE_PAGE = 2 << 20
+    SPARE_ROOM = 2 << 20
 
 ctypedef fused code_t:
     int32_t
@@ -122,10 +122,10 @@ cdef class Table:
         cdef uint8_t[::1] view
         if size <= buffer.capacity:
             return
-        if capacity < HUGE_PAGE:
+        if capacity < SPARE_ROOM:
             view = array = np.empty(capacity, np.uint8)
         else:  # Room that is never written costs nothing, and may spare a move.
-            view = array = memory.empty(capacity + HUGE_PAGE, np.uint8)
+            view = array = memory.empty(capacity + SPARE_ROOM, np.uint8)
         if buffer.size:
             memcpy(&view[0], buffer.data, buffer.size)
         buffer.data, buffer.capacity = &view[0], view.shape[0]

@@ -1,0 +1,25 @@
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+from fastmap import memory
+
+
+@pytest.mark.parametrize("shape", [0, 5, (3, 400_000)])
+def test_working_arrays_behave_like_any_other(shape):
+    array = memory.full(shape, 7, np.int32)
+    assert array.flags.writeable and array.flags.c_contiguous and array.flags.aligned
+    assert np.array_equal(pickle.loads(pickle.dumps(memory.copy(array))), np.full(shape, 7))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_writes_only_its_own_copy():
+    array = memory.full(1 << 20, 1.0)
+    if (child := os.fork()) == 0:
+        array[0] = 2
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert array[0] == 1
