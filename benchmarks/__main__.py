@@ -102,7 +102,12 @@ def run(name: str, job: Job, arguments: argparse.Namespace) -> report.Race:
     if "max_detections" in job.options:  # Without a cap of 100, some tools give no headline AP.
         for own in figures.values():
             own.answer = own.answer and own.answer[1:]
-    return report.Race(name, job.interface, figures)
+    peers_answer = None
+    if job.is_lvis and "fastmap" in figures:
+        options = job.options | {"drop_empty_detections": False}
+        lenient = vars(job) | {"interface": "files", "options": options}
+        peers_answer = race({"fastmap": (contender, "fastmap", lenient)}, 1)["fastmap"].answer
+    return report.Race(name, job.interface, figures, peers_answer)
 
 
 def main(words: list[str] | None = None) -> int:

@@ -19,6 +19,9 @@ class Race:
     workload: str
     interface: str
     figures: dict[str, Figures]
+    # Under LVIS, the peers keep detections without area, which the lvis package drops. They are
+    # held to this: fastmap's summary with that one rule changed.
+    peers_answer: list | None = None
 
     @property
     def title(self) -> str:
@@ -32,7 +35,10 @@ class Race:
         """Return how far each tool's summary is from the first finisher's."""
         summaries = {tool: own.answer for tool, own in self.finishers.items()}
         first = next(iter(summaries.values()), None)
-        return {tool: difference(first, summary) for tool, summary in summaries.items()}
+        return {
+            tool: difference(first if tool == "fastmap" else self.peers_answer or first, summary)
+            for tool, summary in summaries.items()
+        }
 
     def is_sound(self) -> bool:
         """Say whether fastmap finished, and agrees with the baselines and at least one tool."""
@@ -73,6 +79,8 @@ def section(race: Race) -> str:
     }
     body = [[*row, verdicts.get(row[0], "")] for row in rows(race.figures)]
     notes = [f"- {tool}: {own.failure}" for tool, own in race.figures.items() if own.failure]
+    if race.peers_answer:
+        notes.append("- The peers keep empty detections, so they are checked against that rule.")
     parts = [f"## {race.title}", table([*HEADER, "summary"], body), "\n".join(notes)]
     return "\n\n".join(filter(None, parts))
 
