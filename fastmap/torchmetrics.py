@@ -60,6 +60,7 @@ class MeanAveragePrecision(Metric):
     is_differentiable = False
     higher_is_better = True
     full_state_update = False
+    _update_count: int  # Kept by the base class.
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
 
@@ -207,7 +208,7 @@ class MeanAveragePrecision(Metric):
     def persistent(self, mode: bool = False) -> None:
         self._is_persistent = mode
 
-    def state_dict(  # type: ignore[override]
+    def state_dict(
         self, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """The state is a pickle in a tensor, since checkpoints may hold nothing but tensors."""
