@@ -12,10 +12,19 @@ import numpy as np
 from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t, smaller
 from fastmap.kernels.words cimport trailing_zeros
 
+cdef enum:
+    BLOCK = 256  # Hits that are sifted together.
+
 ctypedef struct Lane:
     double found  # True positives so far, with their weights.
     index_t matched  # Counted detections so far that are not false positives.
     index_t step  # Recall steps reached so far; without steps, true positives so far.
+
+ctypedef struct Visit:  # A hit that changes something in the lanes being walked.
+    lanes_t true, absorbed
+    index_t place
+    index_t earlier, own  # The counted detections before it, and at it.
+    index_t copies
 
 
 @cython.final
@@ -29,7 +38,7 @@ cdef class Tracer:
     cdef const double[::1] scores, totals, steps
     cdef Py_ssize_t first_lane, thresholds, cap
     cdef double epsilon, group_weight
-    cdef bint capped, with_copies, with_peaks, with_steps, with_notes, with_means
+    cdef bint capped, with_copies, with_peaks, with_steps, with_notes, with_means, is_plain
     cdef double[:, ::1] found, wrong, means
     cdef double[:, :, :] peaks, notes
 
@@ -51,6 +60,7 @@ cdef class Tracer:
         self.with_notes = trace.notes is not None
         self.hit_copies, self.with_copies = ranking.hit_copies, ranking.hit_copies is not None
         self.means, self.with_means = trace.means, trace.means is not None
+        self.is_plain = self.with_steps and not self.with_notes and self.group_weight == 1
 
     def run(self, Py_ssize_t first_column, Py_ssize_t stop_column):
         cdef Py_ssize_t column, category, word, longest = 0, most = 0
@@ -124,76 +134,102 @@ cdef class Tracer:
         for count in range(<Py_ssize_t>total + 2):
             reached[count] = step = self.advance(step, count / total)
 
+    cdef Py_ssize_t sift(
+        self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t start, Py_ssize_t word, lanes_t mask,
+        const index_t* before, Visit* visits,
+    ) noexcept nogil:
+        """Each hit is written first and counted after, since a branch could not be predicted."""
+        cdef Py_ssize_t hit, count = 0
+        cdef Visit visit
+        visit.earlier, visit.own, visit.copies = 0, 0, 1
+        for hit in range(first, stop):
+            visit.place = self.hit_places[hit]
+            if self.with_copies:
+                visit.earlier = visit.place - start
+                visit.own = visit.copies = self.hit_copies[hit]
+            elif self.with_peaks:
+                visit.earlier = before[visit.place - start]
+                visit.own = before[visit.place - start + 1] - visit.earlier
+            visit.true = self.true[hit, word] & mask
+            # An ignored detection that does not count anyway changes nothing.
+            visit.absorbed = self.absorbed[hit, word] & mask
+            visit.absorbed &= visit.true | -<lanes_t>(visit.own > 0)
+            visits[count] = visit
+            count += (visit.true | visit.absorbed != 0) & (self.hit_ranks[hit] < self.cap)
+        return count
+
     cdef void walk(
         self, Py_ssize_t column, Py_ssize_t word, const index_t* before, const index_t* reached
     ) noexcept nogil:
         cdef Py_ssize_t category = self.categories[column], start = self.starts[category]
         cdef Py_ssize_t shift = 64 * word - self.first_lane  # Bit + shift is the threshold.
         cdef Py_ssize_t low = max(0, -shift), high = min(64, self.thresholds - shift)
-        cdef lanes_t true, bits, mask = (~(<lanes_t>0) >> (64 - high + low)) << low
+        cdef lanes_t mask = (~(<lanes_t>0) >> (64 - high + low)) << low
+        cdef Py_ssize_t first = self.hit_starts[category], stop = self.hit_starts[category + 1]
+        cdef Py_ssize_t count, bit, size = self.starts[category + 1] - start
         cdef Lane lanes[64]
-        cdef Lane* lane
-        cdef Py_ssize_t hit, place
-        cdef index_t earlier = 0, own = 0
-        cdef int bit
-        cdef double weight, copies = 1
+        cdef Visit visits[BLOCK]
         memset(&lanes[low], 0, (high - low) * sizeof(Lane))
-        for hit in range(self.hit_starts[category], self.hit_starts[category + 1]):
-            if self.hit_ranks[hit] >= self.cap:
-                continue
-            place, true = self.hit_places[hit], self.true[hit, word] & mask
-            if self.with_copies:
-                earlier, own = place - start, self.hit_copies[hit]
-                copies = own
-            elif self.with_peaks:
-                earlier = before[place - start]
-                own = before[place - start + 1] - earlier
-            # An ignored detection that does not count anyway changes nothing.
-            bits = self.absorbed[hit, word] & mask & ~true if own else 0
-            while bits:
-                lanes[trailing_zeros(bits)].matched += own
-                bits &= bits - 1
-            while true:
-                bit = trailing_zeros(true)
-                true &= true - 1
-                lane = &lanes[bit]
-                weight = self.group_weight if self.absorbed[hit, word] >> bit & 1 else 1.0
-                weight *= copies
-                lane.found += weight
-                if self.with_peaks:
-                    self.record(lane, earlier, weight, place, bit + shift, column, reached)
-                    lane.matched += own
-        place = self.starts[category + 1] - start
+        while first < stop:
+            count = self.sift(first, min(first + BLOCK, stop), start, word, mask, before, visits)
+            # With a constant flag, compilers make a copy of the loop without the rare options.
+            if self.is_plain:
+                self.climb(visits, count, lanes, shift, column, reached, True)
+            else:
+                self.climb(visits, count, lanes, shift, column, reached, False)
+            first += BLOCK
         for bit in range(low, high):
             self.found[bit + shift, column] = lanes[bit].found
             if self.with_peaks:
                 self.wrong[bit + shift, column] = (
-                    (place if self.with_copies else before[place]) - lanes[bit].matched
+                    (size if self.with_copies else before[size]) - lanes[bit].matched
                 )
 
-    cdef inline void record(
-        self, Lane* lane, index_t earlier, double weight, Py_ssize_t place, Py_ssize_t threshold,
-        Py_ssize_t column, const index_t* reached,
+    cdef inline void climb(
+        self, const Visit* visits, Py_ssize_t count, Lane* lanes, Py_ssize_t shift,
+        Py_ssize_t column, const index_t* reached, bint is_plain,
     ) noexcept nogil:
-        cdef double precision = lane.found / (earlier - lane.matched + lane.found + self.epsilon)
-        cdef Py_ssize_t step, passed
+        cdef Py_ssize_t i, bit, step
+        cdef double total = self.totals[column], epsilon = self.epsilon, weight, found, precision
         cdef double* peak
-        if not self.with_steps:
-            self.peaks[self.slots[column] + lane.step, threshold, 0] = precision
-            self.notes[self.slots[column] + lane.step, threshold, 0] = weight
-            lane.step += 1
-            return
-        # Per-image results from a user's own code can hold more matches than objects.
-        step = reached[<Py_ssize_t>smaller(lane.found, self.totals[column])]
-        if self.group_weight != 1.0:  # The count may lie between two whole ones.
-            step = self.advance(step, lane.found / self.totals[column])
-        if step:
-            peak = &self.peaks[step - 1, threshold, column]
-            peak[0] = larger(peak[0], precision)
-        if self.with_notes:
-            for passed in range(lane.step, step):
-                self.notes[passed, threshold, column] = self.scores[self.order[place]]
-            lane.step = step
+        cdef lanes_t bits
+        cdef Visit visit
+        cdef Lane* lane
+        for i in range(count):
+            visit = visits[i]
+            bits = visit.absorbed & ~visit.true
+            while bits:
+                lanes[trailing_zeros(bits)].matched += visit.own
+                bits &= bits - 1
+            bits = visit.true
+            while bits:
+                bit = trailing_zeros(bits)
+                bits &= bits - 1
+                lane, weight = &lanes[bit], visit.copies
+                if not is_plain and visit.absorbed >> bit & 1:
+                    weight *= self.group_weight
+                lane.found = found = lane.found + weight
+                precision = found / (visit.earlier - lane.matched + found + epsilon)
+                lane.matched += visit.own
+                if not is_plain and not self.with_steps:
+                    if self.with_peaks:
+                        self.peaks[self.slots[column] + lane.step, bit + shift, 0] = precision
+                        self.notes[self.slots[column] + lane.step, bit + shift, 0] = weight
+                        lane.step += 1
+                    continue
+                # Per-image results from a user's own code can hold more matches than objects.
+                step = reached[<Py_ssize_t>smaller(found, total)]
+                if not is_plain and self.group_weight != 1.0:  # It may lie between whole counts.
+                    step = self.advance(step, found / total)
+                if step:
+                    peak = &self.peaks[step - 1, bit + shift, column]
+                    peak[0] = larger(peak[0], precision)
+                while not is_plain and self.with_notes and lane.step < step:
+                    self.notes[lane.step, bit + shift, column] = self.score_at(visit.place)
+                    lane.step += 1
+
+    cdef inline double score_at(self, Py_ssize_t place) noexcept nogil:
+        return self.scores[self.order[place]]
 
     cdef void fold(self, Py_ssize_t column) noexcept nogil:
         """Keep the mean of each threshold's envelope, and clear the peaks for the next column."""
@@ -221,4 +257,4 @@ cdef class Tracer:
             if self.steps[step] > 0:
                 break
             for threshold in range(self.thresholds):
-                self.notes[step, threshold, column] = self.scores[self.order[top]]
+                self.notes[step, threshold, column] = self.score_at(top)
