@@ -13,6 +13,7 @@ from operator import index
 from typing import Any, TypeVar
 
 from fastmap.errors import InputError, shown
+from fastmap.kernels.spawning import start_apart
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -47,7 +48,7 @@ def _start(worker: Callable[[Any], None]) -> Any:
     try:
         working = allocate_lock()
         # `threading.Thread.start` would wait for the thread to wake, which a short job feels.
-        start_new_thread(worker, (working,))
+        start_apart(start_new_thread, worker, (working,))
     except RuntimeError as error:
         raise MemoryError(f"{error}: out of memory or of processes; try threads=1") from None
     return working

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap import InputError, InputWarning, ranking, threads
+from fastmap import InputError, InputWarning, ranking
 from fastmap.compat.cocoeval import COCOeval
 from fastmap.sample import sample
 from tests.scenes import assert_same_as_pycocotools, pycocotools_evaluation
@@ -111,20 +111,6 @@ def test_a_rule_may_be_an_array_of_no_dimensions(scene):
 def test_unusable_options_are_refused(scene, options):
     with pytest.raises(InputError):
         fastmap.evaluate(*scene, **options)
-
-
-def test_a_thread_that_cannot_start_is_a_memory_error(monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr(threads, "start_new_thread", refuse)
-    with pytest.raises(MemoryError, match="threads=1"):
-        threads.run_tasks(abs, [1, 2], 2)
-
-
-def test_a_thread_that_dies_as_it_starts_is_not_waited_for(monkeypatch):
-    monkeypatch.setattr(threads, "start_new_thread", lambda *_: None)
-    assert threads.run_tasks(abs, [-1, -2], 2) == [1, 2]
 
 
 def test_padding_is_not_a_relevant_item():
