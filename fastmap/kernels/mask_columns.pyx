@@ -13,10 +13,10 @@ from fastmap.kernels.boxes cimport Box, intersection, iou_given
 from fastmap.kernels.mask_overlap cimport corners, shared_area
 from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
-    LONGEST_SIDE, Extent, Mask, MaskPool, area_of, extent_of, pixel_t, read_lengths, release,
-    set_size,
+    LONGEST_SIDE, Extent, Mask, MaskPool, area_of, extent_of, new_pool, pixel_t, read_lengths,
+    release, set_size,
 )
-from fastmap.kernels.mask_strings cimport measure_text, read_text
+from fastmap.kernels.mask_strings cimport ALL_RUNS, ONLY_EXTENT, read_text
 from fastmap.kernels.types cimport flag_t, index_t, larger, offset_t, smaller
 
 cdef flag_t POLYGONS = Masks.POLYGONS, RUNS = Masks.RUNS, TEXT = Masks.TEXT
@@ -133,7 +133,7 @@ cdef class MaskColumns:
         cdef offset_t start = self.spans[row, 0], count = self.spans[row, 1] - start
         set_size(mask, self.side(row, 0), self.side(row, 1))
         if self.kinds[row] == TEXT:
-            return read_text(&self.text[start], count, mask)
+            return read_text(&self.text[start], count, mask, ALL_RUNS, NULL)
         if self.kinds[row] == RUNS:
             return read_lengths(&self.numbers[start], count, mask)
         return draw_polygons(&self.numbers[0], &self.parts[start, 0], count, mask)
@@ -143,7 +143,7 @@ cdef class MaskColumns:
         self.check(row, mask)
         if self.kinds[row] == TEXT:
             set_size(mask, self.sizes[row, 0], self.sizes[row, 1])
-            return measure_text(&self.text[start], stop - start, mask, self.extent(row))
+            return read_text(&self.text[start], stop - start, mask, ONLY_EXTENT, self.extent(row))
         if exact or self.kinds[row] == RUNS:
             self.load(row, mask)
             self.extent(row)[0] = extent_of(mask)
@@ -151,7 +151,7 @@ cdef class MaskColumns:
 
     def measure(self, Py_ssize_t start, Py_ssize_t stop, bint exact):
         """Check some rows and fill their extents. Polygons are drawn only if `exact`."""
-        cdef MaskPool pool = MaskPool(1)
+        cdef MaskPool pool = new_pool(1)
         cdef Py_ssize_t row = start
         try:
             with nogil:
@@ -200,7 +200,7 @@ def pair_ious(
     result = np.zeros(slots.shape[0])
     cdef double[::1] ious = result
     cdef double[:, ::1] known = np.full((uses.shape[0], 5), -1.0)
-    cdef MaskPool pool = MaskPool(uses.shape[0] + 1)
+    cdef MaskPool pool = new_pool(uses.shape[0] + 1)
     cdef Mask* mask = pool.masks + uses.shape[0]
     cdef Box box = Box(0, 0, 0, 0, 0)
     cdef Box* target

@@ -13,7 +13,9 @@ import numpy as np
 from fastmap.errors import InputError
 from fastmap.threads import even_ranges, run_tasks, thread_count
 
-from fastmap.kernels.mask_runs cimport SIDE_BITS, Mask, MaskPool, pixel_t, reserve, set_size
+from fastmap.kernels.mask_runs cimport (
+    SIDE_BITS, Mask, MaskPool, new_pool, pixel_t, reserve, set_size,
+)
 from fastmap.kernels.mask_strings cimport text_of
 from fastmap.kernels.words cimport trailing_zeros
 
@@ -185,7 +187,7 @@ cdef list scan_stack(
     if not (by_column or interleaved or column_step == 1):
         return None
     cdef Py_ssize_t i, layer, depth = count if interleaved else 1
-    cdef MaskPool pool = MaskPool(depth + 2)
+    cdef MaskPool pool = new_pool(depth + 2)
     cdef Mask* spare = pool.masks + depth
     for layer in range(depth):
         set_size(pool.masks + layer, height, width)

@@ -4,6 +4,7 @@ They are compiled because most calls are for one small mask, where Python would 
 """
 
 from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport UINT32_MAX, uint8_t, uint32_t
 
@@ -15,10 +16,10 @@ from fastmap.kernels.mask_dense cimport paint
 from fastmap.kernels.mask_overlap cimport combine
 from fastmap.kernels.mask_polygons cimport check_polygons, draw_polygons
 from fastmap.kernels.mask_runs cimport (
-    Extent, Mask, MaskPool, area_of, blank, extent_of, pixel_t, read_lengths, release, reserve,
+    Extent, Mask, MaskPool, blank, extent_of, new_pool, pixel_t, read_lengths, reserve,
     set_size,
 )
-from fastmap.kernels.mask_strings cimport read_text, text_of
+from fastmap.kernels.mask_strings cimport ALL_RUNS, ONLY_AREA, ONLY_EXTENT, Keep, read_text, text_of
 from fastmap.kernels.types cimport offset_t
 
 cdef extern from "Python.h":
@@ -26,7 +27,7 @@ cdef extern from "Python.h":
 
 cdef pixel_t MOST_OUTPUT_BYTES = 2**34
 cdef object empty = np.empty, zeros = np.zeros
-cdef object UINT8 = np.dtype(np.uint8), UINT32 = np.dtype(np.uint32)
+cdef object UINT8 = np.dtype(np.uint8), UINT32 = np.dtype(np.uint32), UINT64 = np.dtype(np.uint64)
 cdef object ONE_AREA = np.zeros(1, UINT32)
 cdef uint32_t* ONE_AREA_DATA = <uint32_t*>data_of(ONE_AREA)
 
@@ -48,19 +49,25 @@ cdef int check_output(double size, str what) except -1:
     return 0
 
 
-cdef inline bint is_whole(double number) noexcept:
-    return abs(number) < 2.0 ** 53 and number == <pixel_t>number
-
-
-cdef int read_size(height, width, Mask* mask) except -1:
-    cdef double rows, columns
+cdef inline bint read_whole(number, pixel_t* whole) except -1:
+    cdef int overflow
+    cdef double value
+    if type(number) is int:
+        whole[0] = PyLong_AsLongLongAndOverflow(number, &overflow)
+        return not overflow
     try:
-        rows, columns = height, width
+        value = number
     except (TypeError, OverflowError):
-        rows = columns = 0.5
-    if not (is_whole(rows) and is_whole(columns)):
+        return False
+    whole[0] = <pixel_t>value if abs(value) < 2.0 ** 53 else 0
+    return whole[0] == value
+
+
+cdef inline int read_size(height, width, Mask* mask) except -1:
+    cdef pixel_t rows, columns
+    if not (read_whole(height, &rows) and read_whole(width, &columns)):
         raise InputError(f"a mask's size must be two whole numbers, not {shown([height, width])}")
-    return set_size(mask, <pixel_t>rows, <pixel_t>columns)
+    return set_size(mask, rows, columns)
 
 
 cdef Py_ssize_t read_numbers(values, str what, Mask* buffer) except -1:
@@ -78,7 +85,18 @@ cdef Py_ssize_t read_numbers(values, str what, Mask* buffer) except -1:
     return count
 
 
-cdef int read_dict(rle, Mask* mask) except -1:
+cdef int read_run_list(counts, Mask* mask, Keep keep, Extent* extent) except -1:
+    cdef MaskPool pool = new_pool(2)
+    cdef Py_ssize_t count = read_numbers(counts, "a mask's counts, unless a string,", pool.masks)
+    if keep == ALL_RUNS:
+        return read_lengths(<double*>pool.masks.ends, count, mask)
+    pool.masks[1] = blank(mask.height, mask.width)
+    read_lengths(<double*>pool.masks.ends, count, pool.masks + 1)
+    extent[0] = extent_of(pool.masks + 1)
+    return 0
+
+
+cdef inline int read_dict(rle, Mask* mask, Keep keep, Extent* extent) except -1:
     try:
         counts = rle["counts"]
         height, width = rle["size"]
@@ -96,15 +114,13 @@ cdef int read_dict(rle, Mask* mask) except -1:
     elif isinstance(counts, str):
         text = PyUnicode_AsUTF8AndSize(counts, &length)
     else:
-        pool = MaskPool(1)
-        length = read_numbers(counts, "a mask's counts, unless a string,", pool.masks)
-        return read_lengths(<double*>pool.masks.ends, length, mask)
-    return read_text(<const uint8_t*>text, length, mask)
+        return read_run_list(counts, mask, keep, extent)
+    return read_text(<const uint8_t*>text, length, mask, keep, extent)
 
 
-cdef int read_item(rle, Py_ssize_t index, Mask* mask) except -1:
+cdef int read_item(rle, Py_ssize_t index, Mask* mask, Keep keep, Extent* extent) except -1:
     try:
-        return read_dict(rle, mask)
+        return read_dict(rle, mask, keep, extent)
     except InputError as fault:
         raise InputError(f"mask {index}: {fault}") from None
 
@@ -112,11 +128,11 @@ cdef int read_item(rle, Py_ssize_t index, Mask* mask) except -1:
 cdef MaskPool read_all(rles, bint one_size):
     """Every mask, and a spare one."""
     cdef tuple items = tuple(rles)
-    cdef MaskPool pool = MaskPool(len(items) + 1)
+    cdef MaskPool pool = new_pool(len(items) + 1)
     cdef Mask* masks = pool.masks
     cdef Py_ssize_t i
     for i in range(len(items)):
-        read_item(items[i], i, masks + i)
+        read_item(items[i], i, masks + i, ALL_RUNS, NULL)
         if one_size and (masks[i].height != masks.height or masks[i].width != masks.width):
             raise InputError(
                 f"mask {i} has the size [{masks[i].height}, {masks[i].width}], "
@@ -149,22 +165,29 @@ def decode(rles):
     return result
 
 
-cdef pixel_t read_area(rle, Py_ssize_t index) except -1:
-    cdef Mask mask = blank(0, 0)
-    try:
-        read_item(rle, index, &mask)
-        return area_of(&mask)
-    finally:
-        release(&mask)
+cdef inline Extent measure(rle, Py_ssize_t index, Keep keep) except *:
+    cdef Mask size = blank(0, 0)
+    cdef Extent extent
+    read_item(rle, index, &size, keep, &extent)
+    return extent
+
+
+cdef areas(tuple items):
+    result = empty(len(items), UINT64)
+    cdef pixel_t* pixels = <pixel_t*>data_of(result)
+    cdef pixel_t largest = 0
+    cdef Py_ssize_t i
+    for i in range(len(items)):
+        pixels[i] = <pixel_t>measure(items[i], i, ONLY_AREA).area
+        largest = max(largest, pixels[i])
+    return result if largest > UINT32_MAX else result.astype(UINT32)
 
 
 def area(rles):
     """The count of foreground pixels, as uint32 unless one needs uint64."""
-    cdef pixel_t pixels
     if is_many(rles):
-        areas = [read_area(rle, i) for i, rle in enumerate(rles)]
-        return np.array(areas, np.uint64 if max(areas, default=0) > UINT32_MAX else UINT32)
-    pixels = read_area(rles, 0)
+        return areas(tuple(rles))
+    cdef pixel_t pixels = <pixel_t>measure(rles, 0, ONLY_AREA).area
     if pixels > UINT32_MAX:
         return np.uint64(pixels)
     # Indexing makes a scalar several times faster than np.uint32 does. The GIL is held throughout.
@@ -175,13 +198,11 @@ def area(rles):
 def boxes(rles):
     """The tightest box as float64 x, y, width, height: (4,), or (n, 4) for a list."""
     cdef tuple items = tuple(rles) if is_many(rles) else (rles,)
-    cdef MaskPool pool = MaskPool(1)
     result = empty((len(items), 4)) if is_many(rles) else empty(4)
     cdef double* box = <double*>data_of(result)
     cdef Py_ssize_t i
     for i in range(len(items)):
-        read_item(items[i], i, pool.masks)
-        extent = extent_of(pool.masks)
+        extent = measure(items[i], i, ONLY_EXTENT)
         box[0], box[1], box[2], box[3] = extent.x, extent.y, extent.width, extent.height
         box += 4
     return result
@@ -207,7 +228,7 @@ def from_run_lists(rles):
 
 def from_polygons(polygons, height, width):
     """A mask for each flat list of x, y, x, y, ..."""
-    cdef MaskPool pool = MaskPool(2)
+    cdef MaskPool pool = new_pool(2)
     cdef Mask* numbers = pool.masks + 1
     cdef offset_t[2] part = [0, 0]
     cdef Extent bounds

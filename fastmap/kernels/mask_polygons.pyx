@@ -15,7 +15,9 @@ from libc.string cimport memset
 from fastmap.errors import InputError
 
 from fastmap.kernels.mask_overlap cimport combine
-from fastmap.kernels.mask_runs cimport LONGEST_SIDE, Extent, Mask, blank, pixel_t, release, reserve
+from fastmap.kernels.mask_runs cimport (
+    LONGEST_SIDE, Extent, Joiner, Mask, blank, finish_joining, join_run, pixel_t, release, reserve,
+)
 from fastmap.kernels.types cimport larger, offset_t, smaller
 
 cdef enum:
@@ -133,21 +135,15 @@ cdef inline void sort_column(pixel_t* ends, Py_ssize_t count) noexcept nogil:
 cdef inline void join_columns(Mask* mask, const pixel_t* stops, pixel_t columns) noexcept nogil:
     """Turn each column's crossings, which come in pairs, into the mask's runs, in place."""
     cdef pixel_t* ends = mask.ends
-    cdef pixel_t column, place = 0, count = 0, start, stop, last_stop = -1
+    cdef Joiner joiner = Joiner(ends, -1)
+    cdef pixel_t column, place = 0
     for column in range(columns):
         if stops[column] - place > 2:
             sort_column(ends + place, stops[column] - place)
         while place < stops[column]:
-            start, stop = min(ends[place], ends[place + 1]), max(ends[place], ends[place + 1])
+            join_run(&joiner, min(ends[place], ends[place + 1]), max(ends[place], ends[place + 1]))
             place += 2
-            if start == stop:
-                continue
-            if start != last_stop:  # Otherwise the last run carries on.
-                ends[count] = start
-                count += 2
-            ends[count - 1] = last_stop = stop
-    ends[count] = mask.height * mask.width
-    mask.count = count + (last_stop != ends[count])
+    finish_joining(&joiner, mask)
 
 
 cdef int draw_part(const double* xy, Py_ssize_t points, Mask* mask) except -1 nogil:

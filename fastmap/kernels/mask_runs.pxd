@@ -5,6 +5,7 @@ ctypedef int64_t pixel_t  # A count of pixels, or a position: column * height + 
 cdef enum:
     SIDE_BITS = 20
     LONGEST_SIDE = 1 << 20
+    FEW_MASKS = 3
 
 cdef struct Mask:
     pixel_t height, width
@@ -17,19 +18,40 @@ cdef struct Extent:
 cdef struct Tally:  # An extent in the making.
     pixel_t height, area, first, last, top, bottom, column_start
 
-cdef extern from *:
-    bint unlikely(bint condition) noexcept nogil  # Cython's own hint to the compiler.
+cdef struct Joiner:  # A mask in the making.
+    pixel_t* next_end
+    pixel_t last_stop
+
+cdef extern from *:  # Cython's own hints to the compiler.
+    bint likely(bint condition) noexcept nogil
+    bint unlikely(bint condition) noexcept nogil
 
 
 cdef class MaskPool:
     cdef Mask* masks
     cdef Py_ssize_t count
+    cdef Mask[FEW_MASKS] few
 
 
 cdef inline Mask blank(pixel_t height, pixel_t width) noexcept nogil:
     cdef Mask mask
     mask.height, mask.width, mask.ends, mask.count, mask.capacity = height, width, NULL, 0, 0
     return mask
+
+
+cdef inline void join_run(Joiner* joiner, pixel_t start, pixel_t stop) noexcept nogil:
+    """Add foreground that starts no sooner than the last did. Runs that touch become one."""
+    if stop <= joiner.last_stop or unlikely(start >= stop):
+        return
+    if start > joiner.last_stop:
+        joiner.next_end[0] = start
+        joiner.next_end += 2
+    (joiner.next_end - 1)[0] = joiner.last_stop = stop
+
+
+cdef inline void finish_joining(Joiner* joiner, Mask* mask) noexcept nogil:
+    joiner.next_end[0] = mask.height * mask.width
+    mask.count = joiner.next_end - mask.ends + (joiner.last_stop != joiner.next_end[0])
 
 
 cdef inline Tally new_tally(pixel_t height) noexcept nogil:
@@ -63,6 +85,7 @@ cdef inline Extent extent_from(const Tally* tally) noexcept nogil:
     return Extent(left, tally.top, right - left, tally.bottom - tally.top, tally.area)
 
 
+cdef MaskPool new_pool(Py_ssize_t count)
 cdef int reserve(Mask* mask, Py_ssize_t count) except -1 nogil
 cdef void release(Mask* mask) noexcept nogil
 cdef int set_size(Mask* mask, pixel_t height, pixel_t width) except -1 nogil

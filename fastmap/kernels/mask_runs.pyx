@@ -14,20 +14,25 @@ from fastmap.errors import InputError
 
 
 @cython.final
+@cython.freelist(4)
 cdef class MaskPool:
-    """Blank masks, whose memory is freed with the pool."""
-
-    def __cinit__(self, Py_ssize_t count):
-        self.masks = <Mask*>calloc(count + 1, sizeof(Mask))
-        if not self.masks:
-            raise MemoryError
-        self.count = count
+    """Blank masks, whose memory is freed with the pool. Made by `new_pool`."""
 
     def __dealloc__(self):
         cdef Py_ssize_t i
         for i in range(self.count):
             free(self.masks[i].ends)
-        free(self.masks)
+        if self.masks != self.few:
+            free(self.masks)
+
+
+cdef MaskPool new_pool(Py_ssize_t count):
+    cdef MaskPool pool = MaskPool.__new__(MaskPool)
+    pool.masks = &pool.few[0] if count <= FEW_MASKS else <Mask*>calloc(count, sizeof(Mask))
+    if not pool.masks:
+        raise MemoryError
+    pool.count = count
+    return pool
 
 
 cdef int reserve(Mask* mask, Py_ssize_t count) except -1 nogil:

@@ -6,14 +6,14 @@ are run lengths. Each later one is the difference from the length two runs back,
 take one character.
 """
 
-from libc.stdint cimport int8_t, uint8_t
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
 
 from fastmap.errors import InputError, shown
 
 from fastmap.kernels.mask_runs cimport (
-    Extent, Mask, Tally, count_run, extent_from, new_tally, pixel_t, refuse_total, reserve,
-    unlikely,
+    Extent, Mask, Tally, count_run, extent_from, likely, new_tally, pixel_t, refuse_total,
+    reserve, unlikely,
 )
 
 cdef enum:
@@ -21,11 +21,13 @@ cdef enum:
     MORE = 32
     SIGN = 16
     MOST_GROUPS = 9  # Enough for the pixels of the largest image, and a sign.
-    BROKEN = 127
+    SHORT_TEXT = 4096
 
 cdef const pixel_t LAST_SCALE = 1LL << 40  # What the last of MOST_GROUPS is worth.
 
-cdef int8_t[256] LONE_NUMBER  # What a character means as a number's last group, or BROKEN.
+cdef const pixel_t BROKEN = -(1LL << 60)  # Makes any run negative, so one test finds both faults.
+
+cdef pixel_t[256] LONE_NUMBER  # What a character means as a number's last group, or BROKEN.
 LONE_NUMBER[:] = [BROKEN] * ZERO + [*range(SIGN), *range(-SIGN, 0)] + [BROKEN] * (256 - ZERO - MORE)
 
 
@@ -81,79 +83,91 @@ cdef int refuse(const uint8_t* text, Py_ssize_t length, const Mask* mask) except
 
 
 cdef inline bint scan(
-    const uint8_t* at, const uint8_t* stop, Mask* mask, Tally* tally
+    const uint8_t* at, const uint8_t* stop, Mask* mask, Keep keep, Tally* tally
 ) noexcept nogil:
-    """Read a string into the tally, or without one into the mask. False if it is faulty."""
+    """Read a string into the mask or the tally. False if it is faulty."""
     cdef pixel_t* ends = mask.ends
     cdef pixel_t pixels = mask.height * mask.width, end = 0, foreground = 0, background = 0
+    cdef const uint8_t* last = stop - 1
+    cdef bint ends_inside = False
     if at < stop and not (read_number(&at, stop, &end) and 0 <= end <= pixels):
         return False
-    if not tally:
-        ends[0] = end
-        ends += 1
     while at < stop:
-        if unlikely(not read_number(&at, stop, &foreground)):
-            return False
-        if tally:
+        if likely(
+            at < last and (foreground + LONE_NUMBER[at[0]]) | (background + LONE_NUMBER[at[1]]) >= 0
+        ):
+            foreground += LONE_NUMBER[at[0]]
+            background += LONE_NUMBER[at[1]]
+            at += 2
+        else:
+            if not read_number(&at, stop, &foreground):
+                return False
+            if at == stop:
+                ends_inside, background = True, 0
+            elif not read_number(&at, stop, &background):
+                return False
+            if foreground | background < 0:
+                return False
+        if keep == ALL_RUNS:
+            ends[0], ends[1] = end, end + foreground
+            ends += 2
+        elif keep == ONLY_EXTENT:
             count_run(tally, end, end + foreground)
         else:
-            ends[0] = end + foreground
-            ends += 1
-        end += foreground
-        if at == stop:
-            break
-        if unlikely(not read_number(&at, stop, &background)):
+            tally.area += foreground
+        end += foreground + background
+        if unlikely(end > pixels):
             return False
-        end += background
-        if unlikely(foreground | background | (pixels - end) < 0):
-            return False
-        if not tally:
-            ends[0] = end
-            ends += 1
-    if not tally:
-        mask.count = ends - mask.ends
-    return end == pixels and foreground >= 0
+    if keep == ALL_RUNS:
+        ends[0], mask.count = end, ends - mask.ends + (not ends_inside)
+    return end == pixels
 
 
-cdef int read_text(const uint8_t* text, Py_ssize_t length, Mask* mask) except -1 nogil:
-    """Fill a mask of known size from a compressed string."""
-    reserve(mask, length + 1)
-    if not scan(text, text + length, mask, NULL):
-        with gil:
-            refuse(text, length, mask)
-    return 0
-
-
-cdef int measure_text(
-    const uint8_t* text, Py_ssize_t length, Mask* mask, Extent* extent
+cdef int read_text(
+    const uint8_t* text, Py_ssize_t length, Mask* mask, Keep keep, Extent* extent
 ) except -1 nogil:
-    """Check a string for a mask of known size, and find its extent without keeping its runs."""
+    """Check a string for a mask of known size, and fill the mask, the extent or just its area."""
     # A mask without rows has no runs to count, but a faulty one must not divide by zero.
     cdef Tally tally = new_tally(max(mask.height, 1))
-    if not scan(text, text + length, mask, &tally):
+    cdef bint sound
+    if keep == ALL_RUNS:  # Each call has a constant `keep`, so that no loop tests it.
+        reserve(mask, length + 1)
+        sound = scan(text, text + length, mask, ALL_RUNS, NULL)
+    elif keep == ONLY_EXTENT:
+        sound = scan(text, text + length, mask, ONLY_EXTENT, &tally)
+        extent[0] = extent_from(&tally)
+    else:
+        sound = scan(text, text + length, mask, ONLY_AREA, &tally)
+        extent.area = tally.area
+    if not sound:
         with gil:
             refuse(text, length, mask)
-    extent[0] = extent_from(&tally)
     return 0
+
+
+cdef inline char* write_number(char* text, pixel_t number) noexcept nogil:
+    while unlikely(<size_t>(number + SIGN) >= MORE):
+        text[0] = ZERO + MORE + (number & (MORE - 1))
+        number >>= 5
+        text += 1
+    text[0] = ZERO + (number & (MORE - 1))
+    return text + 1
 
 
 cdef bytes text_of(const Mask* mask):
-    cdef char* text = <char*>malloc(mask.count * MOST_GROUPS + 1)
+    cdef char[SHORT_TEXT] short_text
+    cdef Py_ssize_t i, count = mask.count, room = count * MOST_GROUPS
+    cdef char* text = &short_text[0] if room <= SHORT_TEXT else <char*>malloc(room)
     if not text:
         raise MemoryError
     cdef const pixel_t* ends = mask.ends
-    cdef pixel_t start = 0, run = 0, before = 0, number
-    cdef Py_ssize_t i, length = 0
-    for i in range(mask.count):
-        number = ends[i] - start - (before if i > 2 else 0)
-        before, run, start = run, ends[i] - start, ends[i]
-        while not -SIGN <= number < SIGN:
-            text[length] = ZERO + MORE + (number & (MORE - 1))
-            number >>= 5
-            length += 1
-        text[length] = ZERO + (number & (MORE - 1))
-        length += 1
+    cdef char* at = text
+    for i in range(min(count, 3)):
+        at = write_number(at, ends[i] - (ends[i - 1] if i else 0))
+    for i in range(3, count):
+        at = write_number(at, (ends[i] - ends[i - 2]) - (ends[i - 1] - ends[i - 3]))
     try:
-        return text[:length]
+        return text[:at - text]
     finally:
-        free(text)
+        if text != short_text:
+            free(text)
