@@ -14,9 +14,9 @@ from fastmap.errors import InputError
 from fastmap.threads import even_ranges, run_tasks, thread_count
 
 from fastmap.kernels.mask_runs cimport (
-    SIDE_BITS, Mask, MaskPool, new_pool, pixel_t, reserve, set_size,
+    SIDE_BITS, Mask, MaskPool, new_pool, pixel_t, reserve, set_size, unlikely,
 )
-from fastmap.kernels.mask_strings cimport text_of
+from fastmap.kernels.mask_strings cimport dict_of, text_of
 from fastmap.kernels.words cimport trailing_zeros
 
 cdef extern from *:
@@ -39,8 +39,10 @@ cdef extern from *:
 
 cdef enum:
     WORD = 64
-    STRETCH = 4  # Words that are first tested together for being blank.
+    STRETCH = 256  # Pixels that are first tested together for being blank.
+    FEW_PIXELS = 1 << 16  # Too few to be worth releasing the GIL for.
     PIXELS_PER_TASK = 1 << 22
+    SMALLEST_MASK = 1 << 12  # A mask of fewer pixels still takes this many bytes while it is read.
 
 cdef object UINT8 = np.dtype(np.uint8), ndarray = np.ndarray
 
@@ -65,62 +67,83 @@ cdef inline uint64_t bits_of(const uint8_t* line, pixel_t start, pixel_t length)
 
 
 cdef inline bint is_blank(const uint8_t* pixels) noexcept nogil:
-    """Whether STRETCH words are all background, at a third of the cost of their bits."""
+    """Whether a stretch is all background, at a third of the cost of its bits."""
     cdef uint8_t[16] merged
     cdef int i, j
     memcpy(merged, pixels, 16)
-    for i in range(1, STRETCH * WORD // 16):
+    for i in range(1, STRETCH // 16):
         for j in range(16):
             merged[j] |= pixels[16 * i + j]
     return zero_bits_of_16(merged) == 0xFFFF
 
 
+cdef inline pixel_t* list_bits(
+    uint64_t bits, pixel_t first, int spacing_bits, pixel_t* out
+) noexcept nogil:
+    """Write the position that each set bit stands for, and return the end of the list."""
+    while bits:
+        out[0] = first + (<pixel_t>trailing_zeros(bits) << spacing_bits)
+        out += 1
+        bits &= bits - 1
+    return out
+
+
+cdef inline pixel_t* room_for(Py_ssize_t more, Mask* found) except NULL nogil:
+    if unlikely(found.count + more > found.capacity):
+        reserve(found, found.count + 2 * more)
+    return found.ends + found.count
+
+
 cdef inline int append_bits(
     uint64_t bits, pixel_t first, int spacing_bits, Mask* found
 ) except -1 nogil:
-    if found.count + WORD > found.capacity:
-        reserve(found, found.count + 8 * WORD)
-    cdef pixel_t* end = found.ends + found.count
-    while bits:
-        end[0] = first + (<pixel_t>trailing_zeros(bits) << spacing_bits)
-        end += 1
-        bits &= bits - 1
+    cdef pixel_t* end = list_bits(bits, first, spacing_bits, room_for(WORD, found))
     found.count = end - found.ends
     return 0
 
 
+cdef inline uint64_t changes_in(uint64_t bits, uint64_t* carry) noexcept nogil:
+    """The pixels that differ from the one before. `carry` holds the last word's last pixel."""
+    cdef uint64_t changes = bits ^ (bits << 1 | carry[0])
+    carry[0] = bits >> (WORD - 1)
+    return changes
+
+
 cdef int scan_columns(const uint8_t* pixels, Mask* mask) except -1 nogil:
     """Fill a mask of known size from pixels in Fortran order."""
-    cdef pixel_t start = 0, stop, length = mask.height * mask.width
-    cdef uint64_t bits, changes, carry = 0
+    cdef pixel_t start = 0, word, length = mask.height * mask.width
+    cdef pixel_t* end
+    cdef uint64_t carry = 0
     mask.count = 0
+    while start + STRETCH <= length:
+        if carry or not is_blank(pixels + start):
+            end = room_for(STRETCH, mask)
+            for word in range(STRETCH // WORD):
+                end = list_bits(changes_in(bits_of_word(pixels + start), &carry), start, 0, end)
+                start += WORD
+            mask.count = end - mask.ends
+        else:
+            start += STRETCH
     while start < length:
-        stop = min(start + STRETCH * WORD, length)
-        if not carry and stop < length and is_blank(pixels + start):
-            start = stop
-        while start < stop:
-            bits = bits_of(pixels, start, length)
-            changes = bits ^ (bits << 1 | carry)
-            carry = bits >> (WORD - 1)
-            if changes:
-                append_bits(changes, start, 0, mask)
-            start += WORD
+        append_bits(changes_in(bits_of(pixels, start, length), &carry), start, 0, mask)
+        start += WORD
     if not mask.count or mask.ends[mask.count - 1] != length:
         append_bits(1, length, 0, mask)
     return 0
 
 
 cdef int scan_rows(
-    const uint8_t* pixels, Py_ssize_t stride, Mask* masks, Py_ssize_t depth,
-    Mask* changes, Mask* spare,
+    const uint8_t* pixels, Py_ssize_t stride, Mask* masks, Py_ssize_t depth, Mask* spare
 ) except -1 nogil:
     """Fill `depth` masks of one known size from rows of (width, depth) pixels in C order.
 
     A run ends wherever a pixel differs from the one above it. Those changes are found row by row,
-    and a counting sort puts them in column order, so no pixel is ever moved.
+    and a counting sort puts them in column order, so no pixel is ever moved. `spare` is two
+    masks that lend their memory.
     """
     cdef pixel_t height = masks.height, width = masks.width, length = width * depth
     cdef pixel_t words = (length + WORD - 1) // WORD, row, word, column, lane, place, count
+    cdef Mask* changes = spare + 1
     reserve(spare, length + words)
     cdef pixel_t* places = spare.ends
     cdef uint64_t* above = <uint64_t*>(places + length)
@@ -176,70 +199,79 @@ cdef as_bytes(pixels):
     return (pixels != 0).view(UINT8)
 
 
-cdef list scan_stack(
-    const uint8_t* pixels, Py_ssize_t count, Py_ssize_t height, Py_ssize_t width,
-    Py_ssize_t mask_step, Py_ssize_t row_step, Py_ssize_t column_step,
-):
-    """Each mask's string, or None if neither rows nor columns lie in one piece."""
+cdef bint scan_stack(const Py_buffer* view, Mask* masks) except -1:
+    """Fill a mask for each layer, unless neither rows nor columns lie in one piece."""
+    cdef const uint8_t* pixels = <uint8_t*>view.buf
+    cdef int rows = view.ndim - 2
+    cdef Py_ssize_t count = view.shape[0] if rows else 1, mask_step = view.strides[0]
+    cdef Py_ssize_t height = view.shape[rows], row_step = view.strides[rows]
+    cdef Py_ssize_t width = view.shape[rows + 1], column_step = view.strides[rows + 1]
     cdef bint empty = count == 0 or height == 0 or width == 0
     cdef bint by_column = empty or row_step == 1 and column_step == height
     cdef bint interleaved = not by_column and mask_step == 1 and column_step == count
     if not (by_column or interleaved or column_step == 1):
-        return None
-    cdef Py_ssize_t i, layer, depth = count if interleaved else 1
-    cdef MaskPool pool = new_pool(depth + 2)
-    cdef Mask* spare = pool.masks + depth
-    for layer in range(depth):
-        set_size(pool.masks + layer, height, width)
-    texts = []
-    for i in range(count // depth):
-        with nogil:
+        return False
+    cdef Py_ssize_t i, depth = count if interleaved else 1
+    for i in range(count):
+        set_size(masks + i, height, width)
+    if by_column and count == 1 and view.len < FEW_PIXELS:
+        scan_columns(pixels, masks)
+        return True
+    cdef MaskPool spare = new_pool(2)
+    with nogil:
+        for i in range(count // depth):
             if by_column:
-                scan_columns(pixels + i * mask_step, pool.masks)
+                scan_columns(pixels + i * mask_step, masks + i)
             else:
-                scan_rows(pixels + i * mask_step, row_step, pool.masks, depth, spare, spare + 1)
-        for layer in range(depth):
-            texts.append(text_of(pool.masks + layer))
-    return texts
+                scan_rows(pixels + i * mask_step, row_step, masks + i, depth, spare.masks)
+    return True
 
 
-cdef list scan_array(pixels):
-    """The strings of a (height, width) or (masks, height, width) array."""
+cdef int scan_array(pixels, Mask* masks) except -1:
+    """Fill one mask from a (height, width) array, or several from (masks, height, width)."""
     pixels = as_bytes(pixels)
     cdef Py_buffer view
     PyObject_GetBuffer(pixels, &view, PyBUF_STRIDES)
-    cdef int rows = view.ndim - 2
-    cdef Py_ssize_t row_step = view.strides[rows], column_step = view.strides[rows + 1]
     try:
-        texts = scan_stack(
-            <uint8_t*>view.buf, view.shape[0] if rows else 1, view.shape[rows],
-            view.shape[rows + 1], view.strides[0], row_step, column_step,
-        )
+        if scan_stack(&view, masks):
+            return 0
     finally:
         PyBuffer_Release(&view)
-    if texts is not None:
-        return texts
-    order = "F" if abs(row_step) < abs(column_step) else "C"
-    return [scan_array(layer.copy(order))[0] for layer in (pixels if rows else [pixels])]
+    layers = pixels if pixels.ndim == 3 else pixels[None]
+    order = "F" if abs(layers.strides[1]) < abs(layers.strides[2]) else "C"
+    cdef Py_ssize_t i
+    for i in range(len(layers)):
+        scan_array(layers[i].copy(order), masks + i)
+    return 0
+
+
+cdef list texts_of(stack):
+    cdef MaskPool pool = new_pool(len(stack))
+    scan_array(stack, pool.masks)
+    return [text_of(pool.masks + i) for i in range(pool.count)]
 
 
 def compress(stack, threads):
     """The compressed string of each mask in a (masks, height, width) array."""
     count, height, width = stack.shape
-    if count * height * width <= PIXELS_PER_TASK or abs(stack.strides[0]) == stack.itemsize:
-        return scan_array(stack)
-    tasks = even_ranges(count, max(1, PIXELS_PER_TASK // (height * width)))
-    pieces = run_tasks(lambda task: scan_array(stack[slice(*task)]), tasks, thread_count(threads))
+    per_task = max(1, PIXELS_PER_TASK // max(height * width, SMALLEST_MASK))
+    if count <= per_task or abs(stack.strides[0]) == stack.itemsize:
+        return texts_of(stack)
+    tasks = even_ranges(count, per_task)
+    pieces = run_tasks(lambda task: texts_of(stack[slice(*task)]), tasks, thread_count(threads))
     return [text for piece in pieces for text in piece]
 
 
 def encode(bimask):
     """A mask dict for a (height, width) array, or a list of them for (height, width, n)."""
     pixels = bimask if type(bimask) is ndarray else np.asarray(bimask)
-    cdef tuple shape = pixels.shape
-    if len(shape) == 2:
-        return {"size": list(shape), "counts": scan_array(pixels)[0]}
-    if len(shape) != 3:
+    cdef int axes = pixels.ndim
+    if axes == 2:
+        pool = new_pool(1)
+        scan_array(pixels, pool.masks)
+        return dict_of(pool.masks)
+    shape = pixels.shape
+    if axes != 3:
         raise InputError(
             f"pixels must have the shape (height, width) or (height, width, n), not {shape}"
         )

@@ -19,7 +19,7 @@ from fastmap.kernels.mask_runs cimport (
     Extent, Mask, MaskPool, blank, extent_of, new_pool, pixel_t, read_lengths, reserve,
     set_size,
 )
-from fastmap.kernels.mask_strings cimport ALL_RUNS, ONLY_AREA, ONLY_EXTENT, Keep, read_text, text_of
+from fastmap.kernels.mask_strings cimport ALL_RUNS, ONLY_AREA, ONLY_EXTENT, Keep, dict_of, read_text
 from fastmap.kernels.types cimport offset_t
 
 cdef extern from "Python.h":
@@ -145,10 +145,6 @@ cdef inline bint is_many(rles):
     return isinstance(rles, (list, tuple))
 
 
-cdef dict dict_of(const Mask* mask):
-    return {"size": [mask.height, mask.width], "counts": text_of(mask)}
-
-
 def decode(rles):
     """The pixels as uint8 in Fortran order: (height, width), or (height, width, n) for a list."""
     cdef MaskPool pool = read_all(rles if is_many(rles) else (rles,), True)
@@ -208,15 +204,17 @@ def boxes(rles):
     return result
 
 
-def merge(rles, intersect=False):
+def merge(rles, bint intersect=False):
     """The union or the intersection of a list of masks of one size."""
     cdef MaskPool pool = read_all(rles, True)
     cdef Py_ssize_t i, step = 1, count = pool.count - 1
     cdef Mask* masks = pool.masks
     while step < count:  # Joining in rounds keeps the work near linear in the number of masks.
-        for i in range(0, count - step, 2 * step):
+        i = 0
+        while i + step < count:
             combine(masks + i, masks + i + step, intersect, masks + count)
             masks[i], masks[count] = masks[count], masks[i]
+            i += 2 * step
         step *= 2
     return dict_of(masks)
 

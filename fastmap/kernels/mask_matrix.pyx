@@ -28,6 +28,8 @@ cpdef box_array(boxes):
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(2)
 cdef class Side:
     """The rows or the columns of the matrix. `masks` is NULL if they are boxes."""
 

@@ -12,3 +12,7 @@ cdef int read_text(
     const uint8_t* text, Py_ssize_t length, Mask* mask, Keep keep, Extent* extent
 ) except -1 nogil
 cdef bytes text_of(const Mask* mask)
+
+
+cdef inline dict dict_of(const Mask* mask):
+    return {"size": [mask.height, mask.width], "counts": text_of(mask)}

@@ -162,10 +162,13 @@ cdef bytes text_of(const Mask* mask):
         raise MemoryError
     cdef const pixel_t* ends = mask.ends
     cdef char* at = text
+    cdef pixel_t start = 0, run = 0, before = 0, two_before
     for i in range(min(count, 3)):
-        at = write_number(at, ends[i] - (ends[i - 1] if i else 0))
+        before, run, start = run, ends[i] - start, ends[i]
+        at = write_number(at, run)
     for i in range(3, count):
-        at = write_number(at, (ends[i] - ends[i - 2]) - (ends[i - 1] - ends[i - 3]))
+        two_before, before, run, start = before, run, ends[i] - start, ends[i]
+        at = write_number(at, run - two_before)
     try:
         return text[:at - text]
     finally:
