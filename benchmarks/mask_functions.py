@@ -62,8 +62,12 @@ def calls() -> Iterator[tuple[str, str, tuple]]:
     yield "iou", "100 x 20 masks", (rles[:100], rles[100:120], [0] * 20)
     yield "iou", "1,000 x 200 masks", (rles[:1000], rles[1000:1200], [0] * 200)
     yield "iou", "1,000 x 200 boxes", (boxes[:1000], boxes[1000:1200], [0] * 200)
+    listed = boxes[:100].tolist(), boxes[100:120].tolist()
+    yield "iou", "100 x 20 boxes in lists", (*listed, [0] * 20)
     yield "frPyObjects", "2,000 polygons", (polygons, 480, 640)
     yield "frPyObjects", "2,000 boxes", (boxes, 480, 640)
+    crowds = [sample.crowd_mask(box, 640, 480)[0] for box in boxes[:200].tolist()]
+    yield "frPyObjects", "200 run lists", (crowds, 480, 640)
 
 
 def load(name: str) -> Any:

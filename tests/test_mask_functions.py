@@ -90,6 +90,39 @@ def test_polygons_and_boxes_get_the_same_pixels(seed):
     same("iou", boxes.tolist(), boxes[:15].astype(np.float32), crowd)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_masks_of_very_different_lengths_merge_alike_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    shares = np.repeat(0.4 ** np.arange(2, 11), seed + 1)
+    for order in shares, shares[::-1], rng.permutation(shares):
+        stack = np.asfortranarray(rng.random((90, 110, len(order))) < order, np.uint8)
+        same("merge", mask.encode(stack))
+        same("merge", mask.encode(1 - stack), True)
+
+
+def test_a_batch_that_threads_share_keeps_its_order():
+    rng = np.random.default_rng(0)
+    stack = np.stack([random_pixels(rng, 301, 333).T for _ in range(130)]).T
+    same("encode", stack)
+
+
+def test_boxes_may_come_in_any_container():
+    boxes = np.random.default_rng(0).integers(1, 30, (6, 4))
+    expected = oracle.iou(boxes.astype(float), boxes.astype(float), [0] * 6)
+    rows = boxes.tolist()
+    for form in (
+        rows,
+        tuple(rows),
+        [*map(tuple, rows)],
+        [*rows[:3], *boxes[3:]],
+        boxes,
+        boxes.astype(">f8"),
+        np.asfortranarray(boxes, float),
+        np.repeat(boxes.astype(float), 2, axis=1)[:, ::2],
+    ):
+        np.testing.assert_array_equal(mask.iou(form, form, [0] * 6), expected)
+
+
 def test_real_annotations_get_the_same_pixels():
     dataset = json.loads(shared("data/coco-val2014-100/instances_val2014_100.json").read_text())
     sizes = {image["id"]: (image["height"], image["width"]) for image in dataset["images"]}
@@ -140,6 +173,9 @@ def test_an_area_past_32_bits_is_exact():
         ("iou", [[SMALL], [[1, 2, 3, 4]], [0]], "both be masks"),
         ("iou", [SMALL, [SMALL], [0]], "rows of x, y"),
         ("iou", [[[1, 2, 3]], [[1, 2, 3, 4]], [0]], "rows of x, y"),
+        ("iou", [[[1, 2, 3, 4], [1, 2, 3, 4, 5]], [[1, 2, 3, 4]], [0]], "rows of x, y"),
+        ("iou", [[[1, 2, 3, 10**400]], [[1, 2, 3, 4]], [0]], "rows of x, y"),
+        ("iou", [np.ones(4), [[1, 2, 3, 4]], [0]], "rows of x, y"),
         ("iou", [[[1, 2, 3, np.nan]], [[1, 2, 3, 4]], [0]], "finite"),
         ("iou", [np.ones((2**16, 4)), np.ones((2**16, 4)), np.zeros(2**16)], "limit"),
         ("frPyObjects", [[], 4, 5], "no polygon"),

@@ -42,7 +42,6 @@ cdef enum:
     STRETCH = 256  # Pixels that are first tested together for being blank.
     FEW_PIXELS = 1 << 16  # Too few to be worth releasing the GIL for.
     PIXELS_PER_TASK = 1 << 22
-    SMALLEST_MASK = 1 << 12  # A mask of fewer pixels still takes this many bytes while it is read.
 
 cdef object UINT8 = np.dtype(np.uint8), ndarray = np.ndarray
 
@@ -111,14 +110,14 @@ cdef inline uint64_t changes_in(uint64_t bits, uint64_t* carry) noexcept nogil:
 
 cdef int scan_columns(const uint8_t* pixels, Mask* mask) except -1 nogil:
     """Fill a mask of known size from pixels in Fortran order."""
-    cdef pixel_t start = 0, word, length = mask.height * mask.width
+    cdef pixel_t start = 0, length = mask.height * mask.width
     cdef pixel_t* end
     cdef uint64_t carry = 0
     mask.count = 0
     while start + STRETCH <= length:
         if carry or not is_blank(pixels + start):
             end = room_for(STRETCH, mask)
-            for word in range(STRETCH // WORD):
+            for _ in range(STRETCH // WORD):
                 end = list_bits(changes_in(bits_of_word(pixels + start), &carry), start, 0, end)
                 start += WORD
             mask.count = end - mask.ends
@@ -199,6 +198,14 @@ cdef as_bytes(pixels):
     return (pixels != 0).view(UINT8)
 
 
+cdef inline int copy_runs(const Mask* source, Mask* mask) except -1 nogil:
+    """A scan needs room to spare, which a batch of small masks should not each hold."""
+    reserve(mask, source.count)
+    memcpy(mask.ends, source.ends, source.count * sizeof(pixel_t))
+    mask.count = source.count
+    return 0
+
+
 cdef bint scan_stack(const Py_buffer* view, Mask* masks) except -1:
     """Fill a mask for each layer, unless neither rows nor columns lie in one piece."""
     cdef const uint8_t* pixels = <uint8_t*>view.buf
@@ -221,7 +228,9 @@ cdef bint scan_stack(const Py_buffer* view, Mask* masks) except -1:
     with nogil:
         for i in range(count // depth):
             if by_column:
-                scan_columns(pixels + i * mask_step, masks + i)
+                spare.masks.height, spare.masks.width = height, width
+                scan_columns(pixels + i * mask_step, spare.masks)
+                copy_runs(spare.masks, masks + i)
             else:
                 scan_rows(pixels + i * mask_step, row_step, masks + i, depth, spare.masks)
     return True
@@ -254,8 +263,9 @@ cdef list texts_of(stack):
 def compress(stack, threads):
     """The compressed string of each mask in a (masks, height, width) array."""
     count, height, width = stack.shape
-    per_task = max(1, PIXELS_PER_TASK // max(height * width, SMALLEST_MASK))
-    if count <= per_task or abs(stack.strides[0]) == stack.itemsize:
+    per_task = max(1, PIXELS_PER_TASK // max(height * width, 1))
+    # A thread takes about as long to start as a task does to run.
+    if count <= 2 * per_task or abs(stack.strides[0]) == stack.itemsize:
         return texts_of(stack)
     tasks = even_ranges(count, per_task)
     pieces = run_tasks(lambda task: texts_of(stack[slice(*task)]), tasks, thread_count(threads))

@@ -1,6 +1,3 @@
 from typing import Any
 
-from fastmap.tables import Array
-
-def box_array(boxes: Any) -> Array: ...
 def iou(dt: Any, gt: Any, pyiscrowd: Any) -> Any: ...

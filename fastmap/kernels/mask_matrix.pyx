@@ -9,22 +9,12 @@ import numpy as np
 from fastmap.errors import InputError, shown
 
 from fastmap.kernels.boxes cimport Box, intersection, iou_given
-from fastmap.kernels.mask_dicts cimport check_output, data_of, read_all
+from fastmap.kernels.mask_dicts cimport read_all
+from fastmap.kernels.mask_numbers cimport check_output, data_of, numbers_in, read_boxes
 from fastmap.kernels.mask_overlap cimport corners, shared_area
-from fastmap.kernels.mask_runs cimport Extent, Mask, MaskPool, extent_of
+from fastmap.kernels.mask_runs cimport Extent, Mask, MaskPool, extent_of, new_pool
 
-cdef object empty = np.empty, contiguous = np.ascontiguousarray, FLOAT64 = np.dtype(np.float64)
-
-
-cpdef box_array(boxes):
-    try:
-        array = contiguous(boxes, FLOAT64)
-        _, columns = array.shape
-        if columns == 4:
-            return array
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"boxes must be rows of x, y, width and height, not {shown(boxes)}")
+cdef object empty = np.empty, FLOAT64 = np.dtype(np.float64)
 
 
 @cython.final
@@ -54,10 +44,11 @@ cdef class Side:
         cdef const double* box = NULL
         if isinstance(shapes, (list, tuple)) and isinstance(shapes[0], dict):
             self.pool = read_all(shapes, False)
-            self.masks, self.count = self.pool.masks, self.pool.count - 1
+            self.masks, self.count = self.pool.masks, self.pool.count
         else:
-            shapes = box_array(shapes)
-            box, self.count = <double*>data_of(shapes), len(shapes)
+            self.pool = new_pool(1)
+            self.count = read_boxes(shapes, self.pool.masks)
+            box = numbers_in(self.pool.masks)
         self.fields = <double*>PyMem_Malloc(self.count * sizeof(Box))
         if not self.fields:
             raise MemoryError
@@ -66,7 +57,8 @@ cdef class Side:
                 self.put(i, corners(extent_of(self.masks + i)))
                 continue
             if not isfinite(box[0] + box[1] + box[2] + box[3]):
-                raise InputError(f"box {i} is {shown(shapes[i])}, but must be four finite numbers")
+                numbers = [box[0], box[1], box[2], box[3]]
+                raise InputError(f"box {i} is {shown(numbers)}, but must be four finite numbers")
             self.put(i, corners(Extent(box[0], box[1], box[2], box[3], box[2] * box[3])))
             box += 4
         return 0

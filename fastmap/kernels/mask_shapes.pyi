@@ -1,0 +1,3 @@
+from typing import Any
+
+def from_shapes(pyobj: Any, h: int, w: int) -> Any: ...
