@@ -21,13 +21,19 @@ SHAPES = {
     "short": (100_000, 10, 3, 6),
     "ties": (1000, 1000, 100, 0),
 }
+# Dicts of queries x documents. One call is too short to time, so a run repeats it.
+SIZES = {
+    f"{count}x{retrieved}": (count, retrieved, max(3, retrieved // 10), 6)
+    for count in (1, 10, 50, 250)
+    for retrieved in (10, 100, 1000)
+}
 FILE_CASES = (*SHAPES, "shuffled", "gzip")
-CASES = (*FILE_CASES, *(f"{name}-dicts" for name in SHAPES), "frame", "lists", "matrix")
+CASES = (*FILE_CASES, *(f"{name}-dicts" for name in SHAPES), *SIZES, "frame", "lists", "matrix")
 
 
 def queries(shape):
     """Yield each query with its judgments and its scores, best first."""
-    count, retrieved, judged, decimals = SHAPES[shape]
+    count, retrieved, judged, decimals = (SHAPES | SIZES)[shape]
     rng = np.random.default_rng(0)
     prefix = "clueweb09-en0000-" if shape == "pooled" else ""
     for query in rng.choice(1_100_000, count, replace=False).tolist():
@@ -59,19 +65,27 @@ def command(*words):
     return lambda: float(call().split()[-1])
 
 
+def calls_per_run(case):
+    return 500_000 // (SIZES[case][0] * SIZES[case][1] + 100) if case in SIZES else 1
+
+
+def mean_ap(measures):
+    return sum([query["map"] for query in measures.values()]) / len(measures)
+
+
 def from_dicts(tool, shape):
     qrels, run = {}, {}
     for query, judgments, scores in queries(shape):
         qrels[query], run[query] = judgments, scores
+    calls = range(calls_per_run(shape))
     if tool == "fastmap":
         from fastmap.ranking import evaluate
 
-        return lambda: evaluate(qrels, run).map
+        return lambda: [evaluate(qrels, run).map for _ in calls][-1]
     from pytrec_eval import RelevanceEvaluator
 
-    return lambda: np.mean(
-        [m["map"] for m in RelevanceEvaluator(qrels, {"map"}).evaluate(run).values()]
-    )
+    # Building the evaluator counts, since fastmap too reads the qrels in each call.
+    return lambda: [mean_ap(RelevanceEvaluator(qrels, {"map"}).evaluate(run)) for _ in calls][-1]
 
 
 def from_frames(tool):
@@ -97,11 +111,7 @@ def from_frames(tool):
             groups.setdefault(query, {})[name] = value
         return groups
 
-    def call():
-        measures = RelevanceEvaluator(nested(qrels), {"map"}).evaluate(nested(run))
-        return np.mean([query["map"] for query in measures.values()])
-
-    return call
+    return lambda: mean_ap(RelevanceEvaluator(nested(qrels), {"map"}).evaluate(nested(run)))
 
 
 def from_lists(tool):
@@ -151,7 +161,7 @@ def contenders(case, folder, trec_eval):
             script = 'gzip -dc "$2" > "$2.txt" && "$0" -m map "$1" "$2.txt"'
             theirs = (command, "sh", "-c", script, trec_eval, qrels, run)
         return {"fastmap": ours, "trec_eval": theirs}
-    if case.endswith("-dicts"):
+    if case.endswith("-dicts") or case in SIZES:
         shape = case.removesuffix("-dicts")
         return {tool: (from_dicts, tool, shape) for tool in ("fastmap", "pytrec_eval")}
     function, peer = {
@@ -176,6 +186,8 @@ def main():
     for case in options.cases or CASES:
         with tempfile.TemporaryDirectory() as folder:
             figures = race(contenders(case, Path(folder), options.trec_eval), options.repeats)
+        for own in figures.values():
+            own.times = [seconds / calls_per_run(case) for seconds in own.times]
         for row, own in zip(rows(figures), figures.values(), strict=True):
             body.append([case, *row, own.failure or f"{own.answer:.4f}"])
     print(table(("case", *HEADER, "MAP"), body, labels=2))

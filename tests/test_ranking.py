@@ -94,6 +94,31 @@ def test_shuffled_columns_agree_with_a_full_sort(seed, monkeypatch):
         assert list(values.values()) == pytest.approx(plain(qrels[query], run[query], *rules))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_many_interleaved_rows_with_long_ids_agree_with_their_dicts(threads):
+    rows = np.arange(210_000)
+    queries, scores = rows % 7000, np.sin(rows)
+    documents = [f"a-document-with-a-long-id-{row}" for row in rows.tolist()]
+    run = {}
+    for query, document, score in zip(queries.tolist(), documents, scores.tolist(), strict=True):
+        run.setdefault(query, {})[document] = score
+    qrels = {query: {documents[query]: 1} for query in range(0, 7000, 2)}
+    expected = {str(q): plain(qrels[q], run[q], 1, None, False)[3] for q in qrels}
+    for given in (run, (queries, documents, scores)):
+        assert evaluate(qrels, given, threads=threads).per_query == expected
+
+
+def test_a_dict_that_grows_while_it_is_read_is_refused():
+    class Score:
+        def __float__(self):
+            run["q2"].update(dict.fromkeys(range(100), 1.0))
+            return 1.0
+
+    run = {"q1": {"a": Score()}, "q2": {"a": 1.0}}
+    with pytest.raises(RuntimeError, match="changed size"):
+        evaluate(QRELS, run)
+
+
 def test_queries_come_in_byte_order():
     names = sorted({name for group in random_case(3)[1].values() for name in group} | {""})
     qrels = {name: {"a": 1} for name in random.Random(0).sample(names, len(names))}
@@ -202,6 +227,9 @@ def test_the_result_prints_pickles_and_turns_into_json():
         (QRELS, [("q1", "a", 1)], "run must be a path"),
         (QRELS, None, "run must be a path"),
         (QRELS, {"q1": {"a" * 70_000: 1}}, "longer than the limit"),
+        (QRELS, {"q1": dict.fromkeys([*range(200), "a" * 70_000], 1)}, "document id of 70,000"),
+        ({"q" * 70_000: {"a": 1}}, RUN, "qrels: a query id of 70,000"),
+        ({"q0": {}, "q1": {"a": 1, 7: np.inf}}, RUN, "query 'q1', document 7: the judgment inf"),
     ],
 )
 def test_bad_input_names_the_place_and_the_cause(qrels, run, message):
@@ -211,7 +239,13 @@ def test_bad_input_names_the_place_and_the_cause(qrels, run, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"depth": 0}, {"cutoffs": [1.5]}, {"relevance_level": -1}, {"missing_queries": True}],
+    [
+        {"depth": 0},
+        {"cutoffs": [1.5]},
+        {"relevance_level": -1},
+        {"missing_queries": True},
+        {"threads": 0},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match="must be"):

@@ -5,7 +5,6 @@ import random
 import re
 import time
 
-import numpy as np
 import pytest
 
 from fastmap import InputError
@@ -27,11 +26,7 @@ def saved(tmp_path):
 
 
 def rows(listing):
-    stretches = np.repeat(range(len(listing.bounds) - 1), np.diff(listing.bounds))
-    return [
-        (listing.queries.at(stretch), listing.documents.at(row), listing.values[row])
-        for row, stretch in enumerate(stretches)
-    ]
+    return list(map(listing.row, range(len(listing))))
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,15 @@ the ids rather than the file.
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from collections.abc import Generator
 from itertools import count
-from typing import Any, NamedTuple, SupportsInt
+from typing import Any
 
 import numpy as np
 
 from fastmap.errors import InputError, shown
 from fastmap.formats.sources import Text, open_text
+from fastmap.kernels.listings import Listing, Texts
 from fastmap.kernels.trec_lines import split_lines
 from fastmap.tables import MOST_RECORDS, Array
 from fastmap.threads import run_tasks
@@ -28,35 +28,6 @@ FIELDS = {
 BLOCK_BYTES = 1 << 20  # Also the longest line.
 SPARE = 8  # Kernels read text a word at a time.
 _HEADING = "If this line is a heading, start it with #"
-
-
-class Texts(NamedTuple):
-    """A column of ids. Id i is text[ends[i]:ends[i + 1]]."""
-
-    text: Array  # uint8, with SPARE bytes after the last id.
-    ends: Array  # int64
-
-    def at(self, row: int) -> str:
-        return _as_text(self.text[self.ends[row] : self.ends[row + 1]].tobytes())
-
-
-@dataclass(frozen=True)
-class Listing:
-    """Judgments or a run: (query, document, value) rows in input order.
-
-    A stretch is consecutive rows of one query. A query may have any number of them.
-    """
-
-    source: str  # The file's path, or the argument's name, for messages.
-    queries: Texts  # One for each stretch.
-    bounds: Array  # int32 (stretches + 1,): stretch s is rows bounds[s] to bounds[s + 1].
-    documents: Texts
-    values: Array  # float64: judgments or scores.
-    locate: Callable[[int], str]  # Names a row in messages, such as "line 7".
-    tag: str | None = None  # A run file's name for itself.
-
-    def error(self, row: SupportsInt, problem: str) -> InputError:
-        return InputError(f"{self.source}: {self.locate(int(row))}: {problem}")
 
 
 def _as_text(name: bytes) -> str:
@@ -95,21 +66,22 @@ def read(path: Any, kind: str, threads: int) -> Listing:
 def _blocks(text: Text) -> Generator[tuple[bytearray, int], None, None]:
     """Buffers that start with whole lines, and the length of those."""
     rest, position = bytearray(), 0
+    wanted = min(text.expected_size + 1, BLOCK_BYTES)  # Clearing a whole block takes a while.
     while True:
-        buffer = bytearray(len(rest) + BLOCK_BYTES + 1 + SPARE)
+        buffer = bytearray(len(rest) + wanted + 1 + SPARE)
         buffer[: len(rest)] = rest
-        got = text.fill(memoryview(buffer)[len(rest) : len(rest) + BLOCK_BYTES], position)
+        got = text.fill(memoryview(buffer)[len(rest) : len(rest) + wanted], position)
         size = len(rest) + got
         position += got
         text.forget(position)
-        if not got:
+        if got < wanted:
             buffer[size] = ord("\n")
             yield buffer, size + 1
             return
         # A final \r may be half of \r\n, so it waits for the next block.
         cut = buffer.rfind(b"\n", 0, size) + 1
         cut = max(cut, buffer.rfind(b"\r", cut, size - 1) + 1)
-        rest = buffer[cut:size]
+        rest, wanted = buffer[cut:size], BLOCK_BYTES
         if cut:
             yield buffer, cut
         if len(rest) > BLOCK_BYTES:
@@ -122,14 +94,15 @@ def _blocks(text: Text) -> Generator[tuple[bytearray, int], None, None]:
 class _Column:
     """An array that grows. Room that is reserved but never written takes no memory."""
 
-    def __init__(self, dtype: type) -> None:
-        self.array: Array = np.empty(0, dtype)
-        self.length = 0
+    def __init__(self, first: Array, overlap: int = 0) -> None:
+        """Each piece ends in `overlap` values that the next one replaces."""
+        self.array, self.length, self.overlap = first, len(first), overlap
 
-    def extend(self, values: Any, growth: float = 2, offset: int = 0) -> None:
-        start, self.length = self.length, self.length + len(values)
+    def extend(self, values: Array, growth: float = 2, offset: int = 0) -> None:
+        start = self.length - self.overlap
+        self.length = start + len(values)
         if self.length > len(self.array):
-            larger = np.empty(int(self.length * growth) + SPARE, self.array.dtype)
+            larger = np.empty(int(self.length * growth), self.array.dtype)
             larger[:start] = self.array[:start]
             self.array = larger
         if offset:
@@ -142,66 +115,59 @@ class _Column:
 
 
 class _TextColumn:
-    def __init__(self) -> None:
-        self.text, self.ends = _Column(np.uint8), _Column(np.int64)
-        self.ends.extend([0])
+    def __init__(self, first: tuple[Array, Array]) -> None:
+        text, ends = first
+        self.text, self.ends = _Column(text, SPARE), _Column(ends, 1)
 
-    def extend(self, text: Array, ends: Array, growth: float) -> None:
-        self.ends.extend(ends[1:], growth, self.text.length)
+    def extend(self, piece: tuple[Array, Array], growth: float) -> None:
+        text, ends = piece
+        self.ends.extend(ends, growth, self.text.length - SPARE)
         self.text.extend(text, growth)
 
     def filled(self) -> Texts:
-        self.text.extend([0] * SPARE)
         return Texts(self.text.filled(), self.ends.filled())
 
 
 class _Builder:
-    """Joins the blocks of one file, in order."""
+    """Joins the blocks of one file, in order. The columns start as the first block's arrays."""
 
     def __init__(self, source: str, kind: str, size: int) -> None:
         self.source, self.kind, self.size = source, kind, size
         self.blocks = self.lines = self.bytes = 0
-        self.queries, self.bounds = _TextColumn(), _Column(np.int32)
-        self.documents, self.values = _TextColumn(), _Column(np.float64)
-        # From each of these rows on, lines and rows advance together.
-        self.known_rows, self.known_lines = _Column(np.int32), _Column(np.int32)
         self.last_block = bytearray(), 0
 
     def add(self, block: tuple[bytearray, int], parts: Any) -> None:
         if isinstance(parts, int):
             problem = _what_is_wrong(block[0].splitlines()[parts], self.kind)
             raise InputError(f"{self.source}: line {self.lines + parts + 1}: {problem}")
-        (
-            lines,
-            (text, ends),
-            values,
-            (query_text, query_ends),
-            changes,
-            (rows_after, lines_after),
-        ) = parts
+        lines, documents, values, queries, bounds, known_rows, known_lines = parts
         if self.lines + lines > MOST_RECORDS:
             raise InputError(f"{self.source}: more lines than the limit of {MOST_RECORDS:,}")
         self.bytes += block[1]
-        growth = max(2, 1.1 * self.size / self.bytes)  # The rest is likely to be like this part.
-        rows = self.values.length
-        self.known_rows.extend(np.append([0], rows_after), 2, rows)
-        self.known_lines.extend(np.append([0], lines_after), 2, self.lines + 1)
-        self.queries.extend(query_text, query_ends, growth)
-        self.bounds.extend(changes, growth, rows)
-        self.documents.extend(text, ends, growth)
-        self.values.extend(values, growth)
+        if not self.blocks:
+            self.queries, self.bounds = _TextColumn(queries), _Column(bounds, 1)
+            self.documents, self.values = _TextColumn(documents), _Column(values)
+            self.known_rows, self.known_lines = _Column(known_rows), _Column(known_lines)
+        else:
+            growth = max(2, 1.1 * self.size / self.bytes)  # The rest is likely to be like this.
+            rows = self.values.length
+            self.known_rows.extend(known_rows, 2, rows)
+            self.known_lines.extend(known_lines, 2, self.lines)
+            self.queries.extend(queries, growth)
+            self.bounds.extend(bounds, growth, rows)
+            self.documents.extend(documents, growth)
+            self.values.extend(values, growth)
         if len(values):
             self.last_block = block
         self.lines += lines
         self.blocks += 1
 
     def finish(self) -> Listing:
-        self.bounds.extend([self.values.length])
         rows, lines = self.known_rows.filled(), self.known_lines.filled()
 
         def locate(row: int) -> str:
             known = bisect_right(rows, row) - 1
-            return f"line {lines[known] + row - rows[known]}"
+            return f"line {lines[known] + row - rows[known] + 1}"
 
         return Listing(
             self.source,
@@ -219,9 +185,12 @@ def _fields(line: bytes | bytearray) -> list[bytes]:
 
 
 def _last_tag(buffer: bytearray, size: int) -> str | None:
-    for line in reversed(buffer[:size].splitlines()):
-        if (fields := _fields(line)) and not fields[0].startswith(b"#"):
-            return _as_text(fields[5])
+    while size > 0:
+        start = buffer.rfind(b"\n", 0, size) + 1
+        for line in reversed(buffer[start:size].splitlines()):
+            if (fields := _fields(line)) and not fields[0].startswith(b"#"):
+                return _as_text(fields[5])
+        size = start - 1
     return None
 
 

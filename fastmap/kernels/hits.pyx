@@ -1,4 +1,13 @@
-"""Finds relevant items in ranked lists of Python objects."""
+"""Finds relevant items in ranked lists of Python objects, and averages over queries."""
+
+
+def mean_in_order(const double[:] values not None):
+    """Summed one by one, as trec_eval does, so that printed digits round the same way."""
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(values.shape[0]):
+        total += values[i]
+    return total / values.shape[0]
 
 
 def sum_list_precisions(list relevant, list predicted, Py_ssize_t k, double[:, :] sums):

@@ -1,13 +1,20 @@
-"""Turns query and document ids into flat text: id i is text[ends[i]:ends[i + 1]]."""
+"""Turns ids, and nested dicts of them, into flat text."""
 
-from cpython.long cimport PyLong_AsDouble
+cimport cython
+from cpython.long cimport PyLong_AsDouble, PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
+
+from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 
-from fastmap.kernels.types cimport offset_t
+from fastmap.errors import InputError, shown
+
+from fastmap.kernels.listings cimport Listing, Memory, Texts
+from fastmap.kernels.types cimport index_t, offset_t
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object)
@@ -15,8 +22,18 @@ cdef extern from "Python.h":
 cdef enum:
     LONGEST_INTEGER = 20
 
+VALUE_NAMES = {"qrels": "judgment", "run": "score"}
 
-cpdef bytes id_text(object name):
+
+def not_an_id(place, name):
+    return InputError(f"{place}: {shown(name)} is no id, which must be a string or a whole number")
+
+
+def not_a_number(place, kind, value):
+    return InputError(f"{place}: the {VALUE_NAMES[kind]} {shown(value)} is not a number")
+
+
+cdef bytes id_text(object name):
     """An id as a TREC file would hold it. Raises TypeError for what cannot be an id."""
     if isinstance(name, str):
         return str.encode(name, "utf-8", "surrogateescape")
@@ -46,85 +63,123 @@ cdef inline offset_t write_integer(int64_t number, uint8_t* text, offset_t end) 
     return end + LONGEST_INTEGER - first
 
 
-cdef class Writer:
-    """Collects `capacity` rows. After an exception, `count` is the row that caused it."""
+@cython.final
+cdef class Writer(Texts):
+    """Collects up to `capacity` ids. After an exception, `count` is the row that caused it."""
 
-    cdef readonly Py_ssize_t count
-    cdef uint8_t[::1] text
-    cdef offset_t[::1] ends
-    cdef double[::1] values
+    cdef Py_ssize_t capacity, room
+    cdef Memory text_memory
 
-    def __init__(self, Py_ssize_t capacity):
-        self.text = np.empty(16 * capacity + 64, np.uint8)
-        self.ends = np.zeros(capacity + 1, np.int64)
-        self.values = np.empty(capacity)
+    def __init__(self, Py_ssize_t capacity, str kind):
+        if capacity > INT32_MAX:
+            raise InputError(f"{kind} has {capacity:,} rows; the limit is {INT32_MAX:,}")
+        self.owner = memory = Memory()
+        cdef offset_t* ends = <offset_t*>memory.take((capacity + 1) * sizeof(offset_t))
+        ends[0] = 0
+        self.ends, self.capacity = ends, capacity
+        self.grow(16 * capacity + 64)
 
-    cdef inline int make_room(self, Py_ssize_t length) except -1:
-        cdef offset_t end = self.ends[self.count]
-        cdef uint8_t[::1] text
-        if end + length + 8 > self.text.shape[0]:
-            text = np.empty(2 * (end + length + 8), np.uint8)
-            memcpy(&text[0], &self.text[0], end)
-            self.text = text
+    cdef int grow(self, Py_ssize_t room) except -1:
+        memory = Memory()
+        cdef uint8_t* text = <uint8_t*>memory.take(room)
+        if self.count:
+            memcpy(text, self.text, self.ends[self.count])
+        self.text, self.room, self.text_memory = text, room, memory
+        return 0
+
+    cdef inline int make_room(self, Py_ssize_t ids, Py_ssize_t length) except -1:
+        if self.count + ids > self.capacity:
+            raise RuntimeError("the input changed size while it was being read")
+        if self.ends[self.count] + length + 8 > self.room:
+            self.grow(2 * (self.ends[self.count] + length + 8))
         return 0
 
     cdef inline int add(self, object name) except -1:
         cdef const char* start
         cdef Py_ssize_t length
+        cdef int is_other = True
+        cdef int64_t number = 0
         cdef offset_t end = self.ends[self.count]
-        if type(name) is int and -1000000000000000000 < name < 1000000000000000000:
-            self.make_room(LONGEST_INTEGER)
-            end = write_integer(name, &self.text[0], end)
+        if type(name) is int:
+            number = PyLong_AsLongLongAndOverflow(name, &is_other)
+        if not is_other:
+            self.make_room(1, LONGEST_INTEGER)
+            end = write_integer(number, <uint8_t*>self.text, end)
         else:
             if type(name) is str and PyUnicode_IS_ASCII(name):
                 start = PyUnicode_AsUTF8AndSize(name, &length)
             else:
                 name = id_text(name)
                 start, length = <bytes>name, len(name)
-            self.make_room(length)
-            memcpy(&self.text[end], start, length)
+            self.make_room(1, length)
+            memcpy(<uint8_t*>self.text + end, start, length)
             end += length
         self.count += 1
-        self.ends[self.count] = end
-        return 0
-
-    cdef inline int check_capacity(self, Py_ssize_t more) except -1:
-        if self.count + more > self.values.shape[0]:
-            raise RuntimeError("the input changed size while it was being read")
+        (<offset_t*>self.ends)[self.count] = end
         return 0
 
     def add_ids(self, list names not None):
         for name in names:
-            self.check_capacity(1)
             self.add(name)
 
     def add_integers(self, const int64_t[:] numbers):
         cdef Py_ssize_t i
-        self.check_capacity(numbers.shape[0])
-        self.make_room(LONGEST_INTEGER * numbers.shape[0])
-        cdef offset_t* ends = &self.ends[self.count]
-        cdef uint8_t* text = &self.text[0]
+        self.make_room(numbers.shape[0], LONGEST_INTEGER * numbers.shape[0])
+        cdef offset_t* ends = <offset_t*>self.ends + self.count
         with nogil:
             for i in range(numbers.shape[0]):
-                ends[i + 1] = write_integer(numbers[i], text, ends[i])
+                ends[i + 1] = write_integer(numbers[i], <uint8_t*>self.text, ends[i])
         self.count += numbers.shape[0]
 
-    def add_entries(self, list groups not None):
-        """Add each key of each dict as an id, with its value."""
-        cdef dict group
-        for group in groups:
-            for name, value in group.items():
-                self.check_capacity(1)
-                if type(value) is int:
-                    self.values[self.count] = PyLong_AsDouble(value)
-                else:
-                    self.values[self.count] = value
-                self.add(name)
 
-    def finish(self):
-        """The text, the ends and the values."""
-        return (
-            np.asarray(self.text)[:self.ends[self.count] + 8],
-            np.asarray(self.ends)[:self.count + 1],
-            np.asarray(self.values)[:self.count],
-        )
+cdef str entry_place(list keys, list groups, Py_ssize_t row):
+    """Name an entry by the caller's own keys, since 7 and "7" have the same text."""
+    for key, group in zip(keys, groups):
+        if row < len(group):
+            return f"query {shown(key)}, document {shown(next(islice(group, row, None)))}"
+        row -= len(group)
+
+
+def read_dicts(given, str kind):
+    """Read {query: {document: value}} as the "qrels" or the "run"."""
+    cdef list keys = [], groups = []
+    cdef Py_ssize_t row, rows = 0
+    for key, group in given.items():
+        if type(group) is not dict:
+            if not isinstance(group, Mapping):
+                raise InputError(
+                    f"{kind}: query {shown(key)} has {shown(group)}, but needs a dict of "
+                    f"{VALUE_NAMES[kind]}s by document"
+                )
+            group = dict(group)
+        if len(<dict>group) or kind == "run":  # A query without judgments is not judged.
+            keys.append(key)
+            groups.append(group)
+            rows += len(<dict>group)
+
+    queries, documents, memory = Writer(len(keys), kind), Writer(rows, kind), Memory()
+    cdef index_t* bounds = <index_t*>memory.take((len(keys) + 1) * sizeof(index_t))
+    cdef double* values = <double*>memory.take(rows * sizeof(double))
+    bounds[0] = 0
+    for group in groups:
+        try:
+            queries.add(keys[queries.count])
+        except (TypeError, ValueError):
+            raise not_an_id(kind, keys[queries.count]) from None
+        for name, value in (<dict>group).items():
+            row = documents.count
+            try:
+                documents.add(name)
+                values[row] = PyLong_AsDouble(value) if type(value) is int else <double>value
+            except (TypeError, ValueError, OverflowError):
+                place = f"{kind}: {entry_place(keys, groups, row)}"
+                if documents.count == row:
+                    raise not_an_id(place, name) from None
+                raise not_a_number(place, kind, value) from None
+        bounds[queries.count] = documents.count
+
+    cdef Listing listing = Listing.__new__(Listing)
+    listing.source, listing.locate = kind, lambda row: entry_place(keys, groups, row)
+    listing.queries, listing.documents = queries, documents
+    listing.bounds, listing.values, listing.owner = bounds, values, memory
+    return listing

@@ -4,19 +4,27 @@ Documents go by falling score, then by falling id, compared as bytes.
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
-import numpy as np
-
-from fastmap.kernels.names cimport (
-    Name, Table, empty_table, find_slot, name_at, slot_count, sort_by_name
-)
+from fastmap.kernels.stretches cimport Grouped
+from fastmap.kernels.listings cimport Memory
+from fastmap.kernels.names cimport Name, Table, empty_table, find_slot, slot_count, sort_by_name
 from fastmap.kernels.sorting cimport descending_key, sort_by_key
-from fastmap.kernels.types cimport flag_t, index_t, offset_t, smaller, sort_key_t
+from fastmap.kernels.types cimport flag_t, index_t, smaller, sort_key_t
 
 cdef enum Verdict:
     OTHER, RELEVANT, REMOVED
+
+cdef enum:  # The columns of the result. One for each cutoff follows.
+    RETRIEVED_COUNT, RELEVANT_COUNT, FOUND_COUNT, AVERAGE_PRECISION, FIRST_CUTOFF
+
+cdef struct Rules:
+    double level
+    Py_ssize_t depth
+    bint judged_only, as_float32
+    int64_t* cutoffs  # Rising, with one more that is beyond every rank.
+    Py_ssize_t cutoff_count
 
 cdef struct Query:
     Name* documents  # The retrieved ones, then the judged ones.
@@ -31,42 +39,16 @@ cdef struct Query:
     index_t* spare_order
 
 
-cdef class Grouped:
-    """A listing's rows by query. Query q has stretches[starts[q]:starts[q + 1]]."""
-
-    cdef const uint8_t[::1] text
-    cdef const offset_t[::1] ends
-    cdef const double[::1] values
-    cdef const index_t[::1] bounds
-    cdef const index_t[::1] stretches
-    cdef const offset_t[::1] starts
-
-    def __init__(self, text, ends, values, bounds, stretches, starts):
-        self.text, self.ends, self.values = text, ends, values
-        self.bounds, self.stretches, self.starts = bounds, stretches, starts
-
-    def sizes(self):
-        """Each query's count of rows."""
-        cdef Py_ssize_t query, i
-        all_sizes = np.zeros(self.starts.shape[0] - 1, np.int64)
-        cdef int64_t[::1] sizes = all_sizes
-        with nogil:
-            for query in range(sizes.shape[0]):
-                for i in range(self.starts[query], self.starts[query + 1]):
-                    sizes[query] += self.bounds[self.stretches[i] + 1]
-                    sizes[query] -= self.bounds[self.stretches[i]]
-        return all_sizes
-
-    cdef Py_ssize_t gather(self, Py_ssize_t query, Name* documents, double* values) noexcept nogil:
-        cdef Py_ssize_t i, row, count = 0
-        for i in range(self.starts[query], self.starts[query + 1]):
-            for row in range(self.bounds[self.stretches[i]], self.bounds[self.stretches[i] + 1]):
-                documents[count].number = row
-                count += 1
-        for i in range(count):
-            row = documents[i].number
-            documents[i], values[i] = name_at(&self.text[0], &self.ends[0], row), self.values[row]
-        return count
+cdef Query room_for_query(Memory memory, Py_ssize_t rows) except *:
+    cdef Query q
+    q.documents = <Name*>memory.take(rows * sizeof(Name))
+    q.values = <double*>memory.take(rows * sizeof(double))
+    q.verdicts = <flag_t*>memory.take(rows)
+    q.slots = <index_t*>memory.take(slot_count(rows) * sizeof(index_t))
+    q.keys = <sort_key_t*>memory.take(2 * rows * sizeof(sort_key_t))
+    q.order = <index_t*>memory.take(2 * rows * sizeof(index_t))
+    q.spare_keys, q.spare_order, q.retrieved, q.judged = q.keys + rows, q.order + rows, 0, 0
+    return q
 
 
 cdef Py_ssize_t judge(Query q, double level, bint judged_only, index_t* twin) noexcept nogil:
@@ -122,51 +104,56 @@ cdef Py_ssize_t rank(Query q, bint judged_only, bint as_float32) noexcept nogil:
     return count
 
 
-def score_queries(
-    Grouped qrels not None, Grouped run not None, Py_ssize_t start, Py_ssize_t stop,
-    Py_ssize_t longest, double level, Py_ssize_t depth, bint judged_only, bint as_float32,
-    const int64_t[::1] cutoffs, double[:, ::1] sums, int64_t[:, ::1] counts,
-):
-    """Score queries start to stop, none of which has more than `longest` rows in both listings.
+cdef void measure(Query q, Rules rules, double* measures) noexcept nogil:
+    cdef Py_ssize_t i, cut = 0, place = 0, found = 0, relevant = 0
+    cdef double total = 0
+    for i in range(q.retrieved, q.retrieved + q.judged):
+        relevant += q.values[i] >= rules.level
+    for i in range(min(rules.depth, rank(q, rules.judged_only, rules.as_float32))):
+        place += q.verdicts[q.order[i]] != REMOVED
+        if q.verdicts[q.order[i]] == RELEVANT:
+            while rules.cutoffs[cut] < place:
+                measures[FIRST_CUTOFF + cut] = total / relevant
+                cut += 1
+            found += 1
+            total += <double>found / place
+    measures[RETRIEVED_COUNT] = place if rules.judged_only else min(rules.depth, q.retrieved)
+    measures[RELEVANT_COUNT], measures[FOUND_COUNT] = relevant, found
+    measures[AVERAGE_PRECISION] = total / max(1, relevant)
+    for i in range(cut, rules.cutoff_count):
+        measures[FIRST_CUTOFF + i] = measures[AVERAGE_PRECISION]
 
-    Writes the sum of precisions at each rising cutoff, and the counts of retrieved, relevant, and
-    relevant retrieved documents. On a repeated document, returns (is in the run, query, row, row).
+
+def score_queries(
+    Grouped qrels not None, Grouped run not None, tuple span, tuple options, tuple cutoffs,
+    double[:, ::1] table not None,
+):
+    """Fill the table's rows for the (start, stop) span of queries.
+
+    The options are the first four of the Rules. On a repeated document, returns whether it is in
+    the run, and its two rows.
     """
-    cdef uint8_t[::1] documents = np.empty(longest * sizeof(Name), np.uint8)
-    cdef double[::1] values = np.empty(longest)
-    cdef flag_t[::1] verdicts = np.empty(longest, np.uint8)
-    cdef index_t[::1] slots = np.empty(slot_count(longest), np.int32)
-    cdef sort_key_t[:, ::1] keys = np.empty((2, longest), np.uint64)
-    cdef index_t[:, ::1] order = np.empty((2, longest), np.int32)
-    cdef Query q
-    q.documents, q.values = <Name*>&documents[0], &values[0]
-    q.verdicts, q.slots = &verdicts[0], &slots[0]
-    q.keys, q.spare_keys = &keys[0, 0], &keys[1, 0]
-    q.order, q.spare_order = &order[0, 0], &order[1, 0]
-    cdef Py_ssize_t query, i, cut, place, found, relevant, repeat = -1
+    cdef Py_ssize_t i, query, start, stop, longest = 0, repeat = -1
     cdef index_t twin = 0
-    cdef double total
+    cdef Rules rules
+    memory = Memory()
+    rules.level, rules.depth, rules.judged_only, rules.as_float32 = options
+    rules.cutoff_count = len(cutoffs)
+    rules.cutoffs = <int64_t*>memory.take((len(cutoffs) + 1) * sizeof(int64_t))
+    for i in range(len(cutoffs)):
+        rules.cutoffs[i] = cutoffs[i]
+    rules.cutoffs[len(cutoffs)] = INT64_MAX
+    start, stop = span
+    for query in range(start, stop):
+        longest = max(longest, qrels.rows[query] + run.rows[query])
+    cdef Query q = room_for_query(memory, longest)
     with nogil:
         for query in range(start, stop):
             q.retrieved = run.gather(query, q.documents, q.values)
             q.judged = qrels.gather(query, q.documents + q.retrieved, q.values + q.retrieved)
-            repeat = judge(q, level, judged_only, &twin)
+            repeat = judge(q, rules.level, rules.judged_only, &twin)
             if repeat >= 0:
                 break
-            total, cut, place, found, relevant = 0.0, 0, 0, 0, 0
-            for i in range(min(depth, rank(q, judged_only, as_float32))):
-                place += q.verdicts[q.order[i]] != REMOVED
-                if q.verdicts[q.order[i]] == RELEVANT:
-                    while cutoffs[cut] < place:  # The last cutoff is beyond every rank.
-                        sums[query, cut] = total
-                        cut += 1
-                    found += 1
-                    total += <double>found / place
-            for i in range(cut, cutoffs.shape[0]):
-                sums[query, i] = total
-            for i in range(q.retrieved, q.retrieved + q.judged):
-                relevant += q.values[i] >= level
-            counts[query, 0] = place if judged_only else min(depth, q.retrieved)
-            counts[query, 1], counts[query, 2] = relevant, found
+            measure(q, rules, &table[query, 0])
     if repeat >= 0:
-        return repeat < q.retrieved, query, q.documents[twin].number, q.documents[repeat].number
+        return repeat < q.retrieved, q.documents[twin].number, q.documents[repeat].number

@@ -1,5 +1,6 @@
 from libc.stdint cimport uint8_t, uint64_t
 
+from fastmap.kernels.listings cimport Memory, Texts
 from fastmap.kernels.types cimport index_t, offset_t, sort_key_t
 from fastmap.kernels.words cimport same_text, short_word_at, word_at
 
@@ -41,6 +42,13 @@ cdef inline index_t* find_slot(Table table, Name name) noexcept nogil:
     while table.slots[slot] >= 0 and not same_name(table.names[table.slots[slot]], name):
         slot = (slot + 1) & table.mask
     return &table.slots[slot]
+
+
+cdef class Numbering:
+    cdef readonly list names
+    cdef Table table  # The `number` of each name is its place in `names`.
+    cdef Texts ids
+    cdef Memory memory
 
 
 cdef Py_ssize_t slot_count(Py_ssize_t names) noexcept nogil

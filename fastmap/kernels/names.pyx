@@ -1,13 +1,12 @@
 """Finds and orders query and document ids, which are compared as bytes."""
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-import numpy as np
-
+from fastmap.kernels.listings cimport Memory, Texts
 from fastmap.kernels.sorting cimport sort_by_key
-from fastmap.kernels.types cimport index_t, offset_t, sort_key_t
+from fastmap.kernels.types cimport index_t, sort_key_t
 from fastmap.kernels.words cimport short_word_at
 
 # Differs between processes, so that a file cannot be prepared whose ids all collide.
@@ -60,31 +59,24 @@ cdef void sort_by_name(
 cdef class Numbering:
     """Numbers the distinct ids of a non-empty column, in rising order."""
 
-    cdef readonly list names
-    cdef const uint8_t[::1] text
-    cdef uint8_t[::1] storage
-    cdef index_t[::1] slots
-    cdef Table table
-
-    def __init__(self, const uint8_t[::1] text, const offset_t[::1] ends):
-        cdef Py_ssize_t i, count = 0, rows = ends.shape[0] - 1
-        self.text = text
-        self.storage = np.empty(rows * sizeof(Name), np.uint8)
-        self.slots = np.empty(slot_count(rows), np.int32)
-        cdef Name* names = <Name*>&self.storage[0]
+    def __init__(self, Texts ids not None):
+        cdef Py_ssize_t i, count = 0
+        self.ids, self.memory, scratch = ids, Memory(), Memory()
+        cdef Name* names = <Name*>self.memory.take(ids.count * sizeof(Name))
+        cdef index_t* slots = <index_t*>self.memory.take(slot_count(ids.count) * sizeof(index_t))
         cdef index_t* slot
-        with nogil:
-            self.table = empty_table(names, rows, &self.slots[0])
-            for i in range(rows):
-                names[count] = name_at(&text[0], &ends[0], i)
-                slot = find_slot(self.table, names[count])
-                if slot[0] < 0:
-                    slot[0] = count
-                    count += 1
-        cdef sort_key_t[:, ::1] keys = np.empty((2, count), np.uint64)
-        cdef index_t[::1] order = np.arange(count, dtype=np.int32)
-        cdef index_t[::1] spare = np.empty(count, np.int32)
-        sort_by_name(names, &keys[0, 0], &order[0], count, &keys[1, 0], &spare[0], 0)
+        self.table = empty_table(names, ids.count, slots)
+        for i in range(ids.count):
+            names[count] = name_at(ids.text, ids.ends, i)
+            slot = find_slot(self.table, names[count])
+            if slot[0] < 0:
+                slot[0] = count
+                count += 1
+        cdef sort_key_t* keys = <sort_key_t*>scratch.take(2 * count * sizeof(sort_key_t))
+        cdef index_t* order = <index_t*>scratch.take(2 * count * sizeof(index_t))
+        for i in range(count):
+            order[i] = i
+        sort_by_name(names, keys, order, count, keys + count, order + count, 0)
         self.names = []
         cdef Name* name
         for i in range(count):
@@ -92,12 +84,3 @@ cdef class Numbering:
             name.number = i
             decoded = PyUnicode_DecodeUTF8(<char*>name.text, name.length, "surrogateescape")
             self.names.append(decoded)
-
-    def look_up(self, const uint8_t[::1] text, const offset_t[::1] ends, index_t[::1] numbers):
-        """Write each id's number, or -1."""
-        cdef Py_ssize_t i
-        cdef index_t place
-        with nogil:
-            for i in range(numbers.shape[0]):
-                place = find_slot(self.table, name_at(&text[0], &ends[0], i))[0]
-                numbers[i] = -1 if place < 0 else self.table.names[place].number

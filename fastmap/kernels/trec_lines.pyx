@@ -125,8 +125,8 @@ def split_lines(const uint8_t[::1] block, Py_ssize_t size, int fields):
     """Read block[:size], which is whole lines and is followed by 8 spare bytes.
 
     Returns the index of the first malformed line, if any. Otherwise returns the count of lines; the
-    documents as (text, ends); the values; the query at each change as (text, ends); the rows of
-    those changes; and the (rows, lines) that follow skipped lines.
+    documents as (text, ends); the values; the query of each stretch as (text, ends); the stretches'
+    bounds; and the rows, and their lines, from each of which rows and lines advance together.
     """
     cdef Py_ssize_t most = size // (2 * fields) + 2
     all_texts, all_values = np.empty((2, size + 8), np.uint8), np.empty(most)
@@ -139,7 +139,7 @@ def split_lines(const uint8_t[::1] block, Py_ssize_t size, int fields):
     cdef const uint8_t* p = start
     cdef const uint8_t* query = start
     cdef Py_ssize_t i, length, query_length = 0, malformed = -1
-    cdef Py_ssize_t lines = 0, rows = 0, changes = 0, skips = 0, skipped = 0, others = 0
+    cdef Py_ssize_t lines = 0, rows = 0, changes = 0, skips = 0, skipped = -1, others = 0
     cdef int value_field = 3 if fields == QRELS_FIELDS else 4
     cdef Line line
     ends[0, 0] = ends[1, 0] = 0
@@ -174,11 +174,13 @@ def split_lines(const uint8_t[::1] block, Py_ssize_t size, int fields):
             return notes[OTHER_LINE, i]
     if malformed >= 0:
         return malformed
+    notes[CHANGE_ROW, changes] = rows
     return (
         lines,
-        (all_texts[0, :ends[0, rows]], all_ends[0, :rows + 1]),
+        (all_texts[0, :ends[0, rows] + 8], all_ends[0, :rows + 1]),
         all_values[:rows],
-        (all_texts[1, :ends[1, changes]], all_ends[1, :changes + 1]),
-        all_notes[CHANGE_ROW, :changes],
-        all_notes[SKIP_ROW:SKIP_LINE + 1, :skips],
+        (all_texts[1, :ends[1, changes] + 8], all_ends[1, :changes + 1]),
+        all_notes[CHANGE_ROW, :changes + 1],
+        all_notes[SKIP_ROW, :skips],
+        all_notes[SKIP_LINE, :skips],
     )

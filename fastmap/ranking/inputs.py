@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import compress, islice
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,13 @@ import numpy as np
 from fastmap.engine.tallies import as_array
 from fastmap.errors import InputError, shown
 from fastmap.formats import trec
-from fastmap.formats.trec import SPARE, Listing, Texts
-from fastmap.kernels.id_texts import Writer, id_text
-from fastmap.tables import MOST_RECORDS, offsets
-from fastmap.threads import run_tasks
+from fastmap.kernels.id_texts import VALUE_NAMES, Writer, not_a_number, not_an_id, read_dicts
+from fastmap.kernels.listings import Listing, Texts
+from fastmap.threads import run_tasks, thread_count
 
 LONGEST_ID = 1 << 16  # Sorting ids recurses once for every seven bytes.
 IDS_AT_ONCE = 1 << 14  # An array becomes Python objects a piece at a time.
-VALUE_NAMES = {"qrels": "judgment", "run": "score"}
+MAPPINGS = (dict, Mapping)  # Naming dict spares the slow test for an abstract class.
 
 # The names in ir_datasets, PyTerrier, ranx and BEIR. The first that is present is used.
 QUERY_COLUMNS = ("query_id", "qid", "q_id", "query-id", "query")
@@ -26,96 +24,42 @@ DOCUMENT_COLUMNS = ("doc_id", "docno", "docid", "corpus-id", "document")
 VALUE_COLUMNS = {"qrels": ("relevance", "label", "rel", "judgment", "score"), "run": ("score",)}
 
 
-def load(given: Any, kind: str, threads: int) -> Listing:
+def load(given: Any, kind: str, threads: int | None) -> Listing:
     """Read and check the "qrels" or the "run"."""
-    if isinstance(given, str | os.PathLike):
-        listing = trec.read(given, kind, threads)
-    elif isinstance(given, Mapping) and _is_nested(given):
-        listing = _from_dicts(given, kind)
+    if _is_nested(given):
+        listing = read_dicts(given, kind)
+    elif isinstance(given, str | os.PathLike):
+        listing = trec.read(given, kind, thread_count(threads))
     else:
         listing = _from_columns(*_columns(given, kind), kind, threads)
-    _check(listing, kind)
+
+    if length := listing.queries.length_above(LONGEST_ID):
+        raise _too_long(listing, "query", length)
+    if length := listing.documents.length_above(LONGEST_ID):
+        raise _too_long(listing, "document", length)
+    if (row := listing.first_bad_value(kind == "qrels")) is not None:
+        if np.isnan(value := listing.row(row)[2]):
+            raise listing.error(row, f"the {VALUE_NAMES[kind]} is NaN")
+        raise listing.error(
+            row,
+            f"the judgment {shown(value)} is not a whole number. "
+            "Are the arguments swapped? The qrels come first, then the run",
+        )
     return listing
 
 
-def _is_nested(given: Mapping[Any, Any]) -> bool:
-    first: Any = next(iter(given.values()), {})
-    return isinstance(first, Mapping) or not any(name in given for name in QUERY_COLUMNS)
+def _is_nested(given: Any) -> bool:
+    if not isinstance(given, MAPPINGS):
+        return False
+    first = next(iter(given.values()), None)
+    return isinstance(first, MAPPINGS) or not any(name in given for name in QUERY_COLUMNS)
 
 
-def _check(listing: Listing, kind: str) -> None:
-    for what, (_, ends) in (("query", listing.queries), ("document", listing.documents)):
-        # Most columns are cleared by the length of every 64 ids together.
-        if ends[-1] > LONGEST_ID and np.diff(ends[::64], append=ends[-1]).max() > LONGEST_ID:
-            longest = np.diff(ends).max()
-            if longest > LONGEST_ID:
-                raise InputError(
-                    f"{listing.source}: a {what} id of {longest:,} bytes is longer than the limit "
-                    f"of {LONGEST_ID:,}"
-                )
-    values = listing.values
-    if not len(values):
-        return
-    if np.isnan(values.min()):
-        raise listing.error(np.isnan(values).argmax(), f"the {VALUE_NAMES[kind]} is NaN")
-    if kind == "qrels" and (wrong := (values != np.floor(values)) | np.isinf(values)).any():
-        raise listing.error(
-            wrong.argmax(),
-            f"the judgment {shown(values[wrong.argmax()])} is not a whole number. "
-            "Are the arguments swapped? The qrels come first, then the run",
-        )
-
-
-def _not_an_id(place: str, name: Any) -> InputError:
-    return InputError(f"{place}: {shown(name)} is no id, which must be a string or a whole number")
-
-
-def _writer(rows: int, kind: str) -> Writer:
-    if rows > MOST_RECORDS:
-        raise InputError(f"{kind} has {rows:,} rows; the limit is {MOST_RECORDS:,}")
-    return Writer(rows)
-
-
-def _from_dicts(given: Mapping[Any, Any], kind: str) -> Listing:
-    keys, groups = list(given), list(given.values())
-    if set(map(type, groups)) - {dict}:
-        for key, group in zip(keys, groups, strict=True):
-            if not isinstance(group, Mapping):
-                raise InputError(
-                    f"{kind}: query {shown(key)} has {shown(group)}, but needs a dict of "
-                    f"{VALUE_NAMES[kind]}s by document"
-                )
-        groups = list(map(dict, groups))
-    lengths = np.fromiter(map(len, groups), np.int64, len(groups))
-    if kind == "qrels" and not lengths.all():  # A query without judgments is not judged.
-        keys, groups, lengths = (
-            list(compress(keys, groups)),
-            [*filter(None, groups)],
-            lengths[lengths > 0],
-        )
-    queries, bounds = _texts(keys, kind, lambda _: kind), offsets(lengths)
-
-    def entry(row: int) -> tuple[str, Any, Any]:
-        stretch = int(np.searchsorted(bounds, row, "right")) - 1
-        document, value = next(islice(groups[stretch].items(), row - bounds[stretch], None))
-        return f"query {shown(keys[stretch])}, document {shown(document)}", document, value
-
-    writer = _writer(int(bounds[-1]), kind)
-    try:
-        writer.add_entries(groups)
-    except (TypeError, ValueError, OverflowError):
-        place, document, value = entry(writer.count)
-        try:
-            id_text(document)
-        except (TypeError, ValueError):
-            raise _not_an_id(f"{kind}: {place}", document) from None
-        problem = f"the {VALUE_NAMES[kind]} {shown(value)} is not a number"
-        raise InputError(f"{kind}: {place}: {problem}") from None
-    if writer.count != bounds[-1]:
-        raise RuntimeError("the input changed size while it was being read")
-    text, ends, values = writer.finish()
-    documents = Texts(text, ends)
-    return Listing(kind, queries, bounds.astype(np.int32), documents, values, lambda r: entry(r)[0])
+def _too_long(listing: Listing, what: str, length: int) -> InputError:
+    return InputError(
+        f"{listing.source}: a {what} id of {length:,} bytes is longer than the limit "
+        f"of {LONGEST_ID:,}"
+    )
 
 
 def _may_be_row(item: Any) -> bool:
@@ -152,7 +96,9 @@ def _columns(given: Any, kind: str) -> tuple[Any, Any, Any]:
     return column(QUERY_COLUMNS), column(DOCUMENT_COLUMNS), column(VALUE_COLUMNS[kind])
 
 
-def _from_columns(queries: Any, documents: Any, values: Any, kind: str, threads: int) -> Listing:
+def _from_columns(
+    queries: Any, documents: Any, values: Any, kind: str, threads: int | None
+) -> Listing:
     values = as_array(values, f"{kind}: the column of {VALUE_NAMES[kind]}s")
     lengths = [len(c) if hasattr(c, "__len__") else None for c in (queries, documents)]
     if values.ndim != 1 or lengths != [len(values)] * 2:
@@ -163,21 +109,20 @@ def _from_columns(queries: Any, documents: Any, values: Any, kind: str, threads:
     if values.dtype.kind not in "biuf":
         for row, value in enumerate(values.tolist()):
             if not hasattr(value, "__float__"):
-                problem = f"the {VALUE_NAMES[kind]} {shown(value)} is not a number"
-                raise InputError(f"{kind}: row {row}: {problem}")
+                raise not_a_number(f"{kind}: row {row}", kind, value)
     queries, documents = run_tasks(
-        lambda ids: _texts(ids, kind, f"{kind}: row {{}}".format),
+        lambda ids: _texts(ids, kind),
         (queries, documents),
-        threads if len(values) > 100_000 else 1,
+        thread_count(threads) if len(values) > 100_000 else 1,
     )
     bounds = np.arange(len(values) + 1, dtype=np.int32)
     values = np.require(values, np.float64, ["C", "A"])
     return Listing(kind, queries, bounds, documents, values, "row {}".format)
 
 
-def _texts(ids: Any, kind: str, place: Callable[[int], str]) -> Texts:
-    writer = _writer(len(ids), kind)
-    if texts := _arrow_texts(ids):
+def _texts(ids: Any, kind: str) -> Texts:
+    writer = Writer(len(ids), kind)
+    if (texts := _arrow_texts(ids)) is not None:
         return texts
     if not isinstance(ids, list | tuple):
         ids = as_array(ids, f"{kind}: a column of ids")
@@ -190,8 +135,8 @@ def _texts(ids: Any, kind: str, place: Callable[[int], str]) -> Texts:
             piece = ids[start : start + IDS_AT_ONCE]
             writer.add_ids(piece.tolist() if isinstance(piece, np.ndarray) else list(piece))
     except (TypeError, ValueError):
-        raise _not_an_id(place(writer.count), ids[writer.count]) from None
-    return Texts(*writer.finish()[:2])
+        raise not_an_id(f"{kind}: row {writer.count}", ids[writer.count]) from None
+    return writer
 
 
 def _arrow_texts(ids: Any) -> Texts | None:
@@ -213,4 +158,4 @@ def _arrow_texts(ids: Any) -> Texts | None:
     if (ends[1:] < ends[:-1]).any():
         raise InputError("an Arrow column of ids is damaged: its offsets are out of order")
     text = np.frombuffer(text or b"", np.uint8)[ends[0] : ends[-1]]
-    return Texts(np.append(text, np.zeros(SPARE, np.uint8)), ends - ends[0])
+    return Texts(np.append(text, np.zeros(trec.SPARE, np.uint8)), ends - ends[0])

@@ -1,7 +1,6 @@
 """The result of a ranking evaluation, and the rules that all three kinds share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from operator import index
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from fastmap.engine.tallies import share
 from fastmap.errors import InputError, printable, shown
+from fastmap.kernels.hits import mean_in_order
 from fastmap.tables import Array
 
 LOWEST_FOR_LOGARITHM = 1e-5  # trec_eval's floor for gm_map.
@@ -17,26 +17,35 @@ DIVISORS = ("relevant", "min", "hits")
 EMPTY_QUERIES = ("zero", "one", "skip")
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class RankingResult:
     """Measures under trec_eval's names, for each query and over all of them."""
 
-    queries: Sequence[Any]
-    measures: dict[str, Array]  # One value for each query: counts as integers, the rest as floats.
-    run_id: str | None = None
+    def __init__(
+        self,
+        queries: Sequence[Any],
+        table: Array,
+        counts: tuple[str, ...],
+        cutoffs: tuple[int, ...] = (),
+        run_id: str | None = None,
+    ) -> None:
+        """`table` has a row for each query: the named `counts`, its AP, and AP at each cutoff."""
+        self.queries, self.run_id = queries, run_id
+        self._table, self._counts, self._cutoffs = table, counts, cutoffs
+        self.map = mean_in_order(table[:, len(counts)])
 
-    @property
-    def map(self) -> float:
-        return _mean(self.measures["map"])
+    @cached_property
+    def measures(self) -> dict[str, Array]:
+        """One value for each query: counts as integers, the rest as floats."""
+        names = *self._counts, "map", *(f"map_cut_{cutoff}" for cutoff in self._cutoffs)
+        return {
+            name: column.astype(np.int64) if name in self._counts else column
+            for name, column in zip(names, self._table.T, strict=True)
+        }
 
     @property
     def map_at(self) -> dict[int, float]:
         """MAP at each cutoff."""
-        return {
-            int(name.removeprefix("map_cut_")): value
-            for name, value in self.summary.items()
-            if name.startswith("map_cut_")
-        }
+        return {cutoff: self.summary[f"map_cut_{cutoff}"] for cutoff in self._cutoffs}
 
     @cached_property
     def per_query(self) -> dict[Any, float]:
@@ -48,10 +57,10 @@ class RankingResult:
         """Totals of the counts and means of the rest, in trec_eval's order."""
         summary: dict[str, float] = {"num_q": len(self.queries)}
         for name, values in self.measures.items():
-            summary[name] = _mean(values) if values.dtype.kind == "f" else int(values.sum())
+            summary[name] = int(values.sum()) if name in self._counts else mean_in_order(values)
             if name == "map":
                 logarithms = np.log(np.maximum(values, LOWEST_FOR_LOGARITHM))
-                summary["gm_map"] = float(np.exp(_mean(logarithms)))
+                summary["gm_map"] = float(np.exp(mean_in_order(logarithms)))
         return summary
 
     def to_dict(self, per_query: bool = True) -> dict[str, Any]:
@@ -67,8 +76,8 @@ class RankingResult:
         return plain
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = {"queries": self.queries, "measures": self.measures, "run_id": self.run_id}
-        return {"version": 1, **fields}
+        names = "queries", "run_id", "map", "_table", "_counts", "_cutoffs"
+        return {"version": 1, **{name: getattr(self, name) for name in names}}
 
     def __repr__(self) -> str:
         return f"RankingResult(map={self.map:.4f}, queries={len(self.queries)})"
@@ -81,11 +90,6 @@ def trec_line(name: str, query: str, value: float | str) -> str:
     """A line of trec_eval's output. `query` is printable already."""
     text = f"{value:6.4f}" if isinstance(value, float) else printable(str(value))
     return f"{name:<22}\t{query}\t{text}"
-
-
-def _mean(values: Array) -> float:
-    """Summed one by one, as trec_eval does, so that printed digits round the same way."""
-    return float(np.cumsum(values)[-1] / len(values))
 
 
 def whole_number(value: Any, name: str, lowest: int = 1) -> int:
@@ -106,13 +110,12 @@ def from_sums(
     total, hits, relevant = sums.T
     divisors = {"relevant": relevant, "min": np.minimum(relevant, k), "hits": hits}
     values = share(total, divisors[divisor])
-    measures = {"num_rel": relevant.astype(int), "num_rel_ret": hits.astype(int), "map": values}
     if empty_queries == "one":
         values[relevant == 0] = 1.0
-    elif empty_queries == "skip":
+    table = np.column_stack([relevant, hits, values])
+    if empty_queries == "skip":
         kept = np.flatnonzero(relevant)
         if not len(kept):
             raise InputError("no query has a relevant item")
-        queries = list(map(queries.__getitem__, kept.tolist()))
-        measures = {name: column[kept] for name, column in measures.items()}
-    return RankingResult(queries, measures)
+        queries, table = list(map(queries.__getitem__, kept.tolist())), table[kept]
+    return RankingResult(queries, table, ("num_rel", "num_rel_ret"))

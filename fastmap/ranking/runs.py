@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import check_output_size
-from fastmap.engine.grouping import even_groups, group_rows
-from fastmap.engine.tallies import share
+from fastmap.engine.grouping import even_groups
 from fastmap.errors import InputError, shown, warn
-from fastmap.formats.trec import Listing
-from fastmap.kernels.judging import Grouped, score_queries
+from fastmap.kernels.judging import score_queries
+from fastmap.kernels.listings import Listing
 from fastmap.kernels.names import Numbering
+from fastmap.kernels.stretches import Grouped
 from fastmap.ranking.inputs import load
 from fastmap.ranking.result import RankingResult, check_choice, whole_number
 from fastmap.tables import MOST_RECORDS, Array, offsets
-from fastmap.threads import run_rows, run_tasks, thread_count
+from fastmap.threads import run_tasks, thread_count
 
 CUTOFFS = (5, 10, 15, 20, 30, 100, 200, 500, 1000)
-EVERY_RANK = 2**63 - 1
+COUNTS = ("num_ret", "num_rel", "num_rel_ret")
 ROWS_PER_TASK = 1 << 17
 ROWS_SAMPLED = 20_000
 
@@ -43,76 +43,68 @@ def evaluate(
     lacks is an "error", scores "zero", or is left out with "skip". `float32` rounds the scores
     first, as trec_eval 9 and pytrec_eval do.
     """
-    cutoffs = cutoffs if isinstance(cutoffs, Iterable) else [cutoffs]
-    cutoffs = sorted({whole_number(cutoff, "a cutoff") for cutoff in cutoffs})
-    level = whole_number(relevance_level, "relevance_level", lowest=0)
+    cutoffs = CUTOFFS if cutoffs is CUTOFFS else _rising(cutoffs)
+    level = whole_number(relevance_level, "relevance_level", 0)
     depth = MOST_RECORDS if depth is None else min(whole_number(depth, "depth"), MOST_RECORDS)
     check_choice(missing_queries, "missing_queries", ("error", "zero", "skip"))
-    threads = thread_count(threads)
+    if threads is not None:  # The default is found when needed: a short run takes no longer.
+        threads = thread_count(threads)
     judged, ranked = load(qrels, "qrels", threads), load(run, "run", threads)
-    if not len(judged.values):
+    if not len(judged):
         raise InputError(f"{judged.source} has no judgments")
-    numbering = Numbering(*judged.queries)
+    numbering = Numbering(judged.queries)
     names = numbering.names
     check_output_size(len(names) * (len(cutoffs) + 1), "the measures")
-    of_qrels, _ = _grouped(judged, numbering, threads)
-    of_run, answered = _grouped(ranked, numbering, threads)
-    if not answered.all():
-        _check_missing(judged, ranked, names, answered, missing_queries)
+    of_qrels, of_run = Grouped(judged, numbering, threads), Grouped(ranked, numbering, threads)
+    if of_run.mentioned < len(names):
+        _check_missing(judged, ranked, names, of_run.mentions(), missing_queries)
 
-    sizes = of_qrels.sizes() + of_run.sizes()
+    table = np.empty((len(names), len(COUNTS) + 1 + len(cutoffs)))
+    options = level, depth, judged_only, float32
+
+    def score(span: tuple[int, int]) -> None:
+        if repeated := score_queries(of_qrels, of_run, span, options, cutoffs, table):
+            in_run, first, second = repeated
+            raise _duplicate(ranked if in_run else judged, first, second)
+
+    if len(judged) + len(ranked) <= ROWS_PER_TASK:
+        score((0, len(names)))
+    else:
+        run_tasks(score, _spans(of_qrels.sizes() + of_run.sizes()), thread_count(threads))
+
+    if missing_queries == "skip" and of_run.mentioned < len(names):
+        answered = of_run.mentions()
+        names, table = list(compress(names, answered)), table[answered]
+    result = RankingResult(names, table, COUNTS, cutoffs, ranked.tag)
+    if not result.map:
+        _warn_of_respelled_ids(judged, ranked)
+    return result
+
+
+def _rising(cutoffs: int | Iterable[int]) -> tuple[int, ...]:
+    cutoffs = cutoffs if isinstance(cutoffs, Iterable) else [cutoffs]
+    return tuple(sorted({whole_number(cutoff, "a cutoff") for cutoff in cutoffs}))
+
+
+def _spans(sizes: Array) -> list[tuple[int, int]]:
     if sizes.max() > MOST_RECORDS:
         raise InputError(f"a query has more rows than the limit of {MOST_RECORDS:,}")
-    sums, counts = np.empty((len(names), len(cutoffs) + 1)), np.empty((len(names), 3), np.int64)
-    rules = level, depth, bool(judged_only), bool(float32)
-    limits = np.array([*cutoffs, EVERY_RANK], np.int64)
-
-    def score(task: tuple[int, int]) -> None:
-        start, stop = task
-        longest = sizes[start:stop].max()
-        repeated = score_queries(
-            of_qrels, of_run, start, stop, longest, *rules, limits, sums, counts
-        )
-        if repeated:
-            in_run, query, first, second = repeated
-            listing = ranked if in_run else judged
-            raise listing.error(
-                second,
-                f"duplicate document {shown(listing.documents.at(second))} for query "
-                f"{shown(names[query])}, first seen at {listing.locate(first)}",
-            )
-
-    run_tasks(score, even_groups(offsets(sizes), ROWS_PER_TASK), threads)
-
-    if not counts[:, 2].any():
-        _warn_of_respelled_ids(judged, ranked)
-    if missing_queries == "skip":
-        names, sums, counts = list(compress(names, answered)), sums[answered], counts[answered]
-    values = share(sums, counts[:, 1:2]).T
-    measures = dict(zip(("num_ret", "num_rel", "num_rel_ret"), counts.T, strict=True))
-    measures["map"] = values[-1]
-    measures.update((f"map_cut_{cutoff}", values[i]) for i, cutoff in enumerate(cutoffs))
-    return RankingResult(names, measures, ranked.tag)
+    return even_groups(offsets(sizes), ROWS_PER_TASK)
 
 
-def _grouped(listing: Listing, numbering: Numbering, threads: int) -> tuple[Grouped, Array]:
-    """The listing's rows for each judged query, and whether it mentions that query."""
-    text, ends = listing.queries
-    numbers = np.empty(len(ends) - 1, np.int32)
-    run_rows(
-        lambda rows: numbering.look_up(text, ends[rows.start :], numbers[rows]),
-        len(numbers),
-        threads,
+def _duplicate(listing: Listing, first: int, second: int) -> InputError:
+    query, document, _ = listing.row(second)
+    return listing.error(
+        second,
+        f"duplicate document {shown(document)} for query {shown(query)}, "
+        f"first seen at {listing.locate(first)}",
     )
-    groups = group_rows(numbers, len(numbering.names), threads)
-    columns = *listing.documents, listing.values, listing.bounds
-    return Grouped(*columns, groups.rows, groups.starts), np.diff(groups.starts) > 0
 
 
 def _check_missing(
     qrels: Listing, run: Listing, names: list[str], answered: Array, missing_queries: str
 ) -> None:
-    if not answered.any() and len(run.bounds) > 1:
+    if not answered.any() and run.queries.count:
         raise InputError(
             f"{qrels.source} and {run.source} have no query in common: one has ids like "
             f"{shown(names[0])}, and the other like {shown(run.queries.at(0))}"
@@ -131,7 +123,7 @@ def _warn_of_respelled_ids(qrels: Listing, run: Listing) -> None:
     """Explain a score of 0 that quotes, letter case or a spreadsheet's numbers seem to cause."""
 
     def by_bare_form(listing: Listing) -> dict[str, str]:
-        ids = map(listing.documents.at, range(min(len(listing.values), ROWS_SAMPLED)))
+        ids = map(listing.documents.at, range(min(len(listing), ROWS_SAMPLED)))
         return {name.strip("\"' ").removesuffix(".0").lstrip("0").lower(): name for name in ids}
 
     judged, retrieved = by_bare_form(qrels), by_bare_form(run)

@@ -1,0 +1,9 @@
+from fastmap.kernels.listings import Listing
+from fastmap.kernels.names import Numbering
+from fastmap.tables import Array
+
+class Grouped:
+    mentioned: int
+    def __init__(self, listing: Listing, numbering: Numbering, threads: int | None) -> None: ...
+    def mentions(self) -> Array: ...
+    def sizes(self) -> Array: ...
