@@ -102,7 +102,7 @@ def test_masks_of_very_different_lengths_merge_alike_in_any_order(seed):
 
 def test_a_batch_that_threads_share_keeps_its_order():
     rng = np.random.default_rng(0)
-    stack = np.stack([random_pixels(rng, 301, 333).T for _ in range(130)]).T
+    stack = np.asfortranarray(np.dstack([random_pixels(rng, 301, 333) for _ in range(130)]))
     same("encode", stack)
 
 
