@@ -112,13 +112,14 @@ cdef int scan_columns(const uint8_t* pixels, Mask* mask) except -1 nogil:
     """Fill a mask of known size from pixels in Fortran order."""
     cdef pixel_t start = 0, length = mask.height * mask.width
     cdef pixel_t* end
-    cdef uint64_t carry = 0
+    cdef uint64_t bits = 0, carry = 0
     mask.count = 0
     while start + STRETCH <= length:
-        if carry or not is_blank(pixels + start):
+        if bits or not is_blank(pixels + start):  # Foreground is likely to follow foreground.
             end = room_for(STRETCH, mask)
             for _ in range(STRETCH // WORD):
-                end = list_bits(changes_in(bits_of_word(pixels + start), &carry), start, 0, end)
+                bits = bits_of_word(pixels + start)
+                end = list_bits(changes_in(bits, &carry), start, 0, end)
                 start += WORD
             mask.count = end - mask.ends
         else:

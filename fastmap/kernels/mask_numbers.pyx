@@ -7,7 +7,6 @@ the cost. A `buffer` is a mask that lends its memory to doubles, so that its poo
 from cpython.buffer cimport (
     PyBUF_ANY_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer,
 )
-from cpython.long cimport PyLong_AsDouble
 from libc.string cimport memcpy
 
 import numpy as np
@@ -39,7 +38,7 @@ cdef int check_output(double size, str what) except -1:
 
 cdef inline double as_double(number) except? -1:
     if type(number) is int:  # The general way makes a float object first.
-        return PyLong_AsDouble(number)
+        return <pixel_t>number
     return number
 
 
