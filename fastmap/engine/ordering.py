@@ -58,30 +58,26 @@ def _longest_first(starts: Array) -> list[tuple[int, int]]:
     return sorted(runs, key=lambda run: starts[run[0]] - starts[run[1]])
 
 
-def _sorted_by_class(table: MatchTable, score_ties: str, threads: int) -> tuple[Array, Array]:
-    """Starts and order. The keys, which are the largest array, are freed before others are made."""
-    groups = _by_class(table, score_ties, threads)
-    runs = _longest_first(groups.starts)
-    run_tasks(lambda run: _sort(groups, *run), runs, threads, "Ranking")
-    return groups.starts, groups.rows
-
-
 def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
-    (starts, order), hits = _sorted_by_class(table, score_ties, threads), table.hits
-    first_hits = memory.full(len(table.scores), -1, np.int32)
+    groups, hits = _by_class(table, score_ties, threads), table.hits
+    marks = np.zeros((len(table.scores) // 32 + 1, 2), np.uint32)
     hit_counts = np.zeros(table.category_count, np.int64)
-    index_hits(hits.detections, table.categories, first_hits, hit_counts)
+    index_hits(hits.detections, table.categories, marks, hit_counts)
     ranking = Ranking(
         table,
-        starts,
-        order,
-        memory.empty(len(order), np.uint8),
+        groups.starts,
+        groups.rows,
+        memory.empty(len(groups.rows), np.uint8),
         offsets(hit_counts),
         *memory.empty((3, len(hits)), np.int32),
         *memory.empty((2, *hits.true.shape), np.uint64),
     )
-    runs = _longest_first(starts)
-    run_tasks(lambda run: follow_order(ranking, *run, first_hits), runs, threads)
+
+    def rank(run: tuple[int, int]) -> None:
+        _sort(groups, *run)
+        follow_order(ranking, *run, marks)
+
+    run_tasks(rank, _longest_first(groups.starts), threads, "Ranking")
     return ranking
 
 

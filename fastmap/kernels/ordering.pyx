@@ -1,12 +1,14 @@
 """Puts detections in the orders that matching and curves walk."""
 
 from libc.math cimport INFINITY
+from libc.stdint cimport uint32_t
 
 import numpy as np
 
 from fastmap.kernels.prefetch cimport prefetch
 from fastmap.kernels.sorting cimport descending_key, sort_by_key
 from fastmap.kernels.types cimport flag_t, index_t, lanes_t, offset_t, sort_key_t
+from fastmap.kernels.words cimport count_ones
 
 cdef enum:
     LOOK_AHEAD = 96
@@ -15,6 +17,9 @@ cdef enum:
 ctypedef struct Cell:
     double last_score
     offset_t count
+
+ctypedef struct Mark:
+    uint32_t bits, first
 
 
 def order_images(
@@ -72,18 +77,24 @@ def order_images(
 
 
 def index_hits(
-    const index_t[::1] detections, const index_t[::1] categories, index_t[::1] first_hits,
+    const index_t[::1] detections, const index_t[::1] categories, uint32_t[:, ::1] marks,
     offset_t[::1] counts,
 ):
-    """Note each detection's first hit, and count the hits of each class."""
+    """Count the hits of each class, and fill the zeroed `marks`, which stay small enough to cache.
+
+    For each 32 detections they hold a bit for each one that has a hit, and the first of those hits.
+    """
     cdef Py_ssize_t hit
+    cdef index_t position
     with nogil:
         for hit in reversed(range(detections.shape[0])):
-            first_hits[detections[hit]] = hit
-            counts[categories[detections[hit]]] += 1
+            position = detections[hit]
+            marks[position >> 5, 0] |= 1U << (position & 31)
+            marks[position >> 5, 1] = hit
+            counts[categories[position]] += 1
 
 
-def follow_order(ranking, Py_ssize_t first, Py_ssize_t stop, const index_t[::1] first_hits):
+def follow_order(ranking, Py_ssize_t first, Py_ssize_t stop, const uint32_t[:, ::1] all_marks):
     """Fill a Ranking's columns for a run of classes whose `order` is sorted.
 
     The reads leap all over the table. Taking a block at a time lets them overlap.
@@ -98,27 +109,33 @@ def follow_order(ranking, Py_ssize_t first, Py_ssize_t stop, const index_t[::1] 
     cdef lanes_t[:, ::1] ranked_true = ranking.true, ranked_absorbed = ranking.absorbed
     cdef Py_ssize_t start = ranking.starts[first], end = ranking.starts[stop]
     cdef Py_ssize_t out = ranking.hit_starts[first], place, count, i, hit, word
+    cdef const Mark* marks = <const Mark*>&all_marks[0, 0]
+    cdef Mark mark
+    cdef index_t position
     cdef index_t places[BLOCK]
-    cdef index_t firsts[BLOCK]
+    cdef index_t nearest[BLOCK]
     with nogil:
         while start < end:
-            for place in range(start, min(start + BLOCK, end)):
-                ranked_bands[place] = bands[order[place]]
-                firsts[place - start] = first_hits[order[place]]
             count = 0
             for place in range(start, min(start + BLOCK, end)):
-                places[count], firsts[count] = place, firsts[place - start]
-                count += firsts[count] >= 0
+                position = order[place]
+                ranked_bands[place], places[count] = bands[position], place
+                count += marks[position >> 5].bits >> (position & 31) & 1
             for i in range(count):
-                prefetch(&detections[firsts[i]])
-                prefetch(&true[firsts[i], 0])
-                prefetch(&absorbed[firsts[i], 0])
-                prefetch(&ranks[order[places[i]]])
+                position = order[places[i]]
+                mark = marks[position >> 5]
+                hit = mark.first + count_ones(mark.bits & ((1U << (position & 31)) - 1))
+                nearest[i] = hit
+                prefetch(&detections[hit])
+                prefetch(&true[hit, 0])
+                prefetch(&absorbed[hit, 0])
+                prefetch(&ranks[position])
             for i in range(count):
-                place, hit = places[i], firsts[i]
-                while hit < detections.shape[0] and detections[hit] == order[place]:
-                    hit_order[out], hit_places[out] = hit, place
-                    hit_ranks[out] = ranks[order[place]]
+                place, hit, position = places[i], nearest[i], order[places[i]]
+                while detections[hit] < position:  # Some before it have several hits.
+                    hit += 1
+                while hit < detections.shape[0] and detections[hit] == position:
+                    hit_order[out], hit_places[out], hit_ranks[out] = hit, place, ranks[position]
                     for word in range(true.shape[1]):
                         ranked_true[out, word] = true[hit, word]
                         ranked_absorbed[out, word] = absorbed[hit, word]
