@@ -5,7 +5,7 @@ import pytest
 
 import fastmap
 from fastmap import curves, evaluation, threads
-from fastmap.engine import matching, ordering, survey
+from fastmap.engine import matching, ordering
 from fastmap.engine.geometry import Shapes
 from fastmap.sample import sample
 from tests.scenes import (
@@ -45,10 +45,10 @@ def test_the_thread_count_changes_nothing(seed, thread_count, tiny_tasks):
 
 
 @pytest.mark.parametrize("protocol", ["coco", "lvis", "lvis-fixed"])
-def test_surveying_in_tiles_equals_checking_stage_by_stage(protocol, monkeypatch, tiny_tasks):
-    truth, results = awkward_scene(5)
+def test_surveying_equals_checking_stage_by_stage(protocol, monkeypatch, tiny_tasks):
+    truth, results = awkward_scene(5, detections=3000)
+    assert len(results) > 600  # Each thread fills several blocks.
     results[3]["bbox"][2], results[4]["category_id"] = 0, 999
-    monkeypatch.setattr(survey, "_TILE", 5)
     surveyed = fastmap.evaluate(truth, results, protocol, threads=2)
     monkeypatch.setattr(evaluation, "survey_boxes", lambda *_: None)
     plain = fastmap.evaluate(truth, results, protocol, threads=2)

@@ -49,8 +49,8 @@ def test_a_stored_result_gives_what_a_new_one_does(old_and_new):
     (old, new), _ = old_and_new
     assert old.map > 0 and old.to_dict() == new.to_dict()
     assert np.array_equal(old.scores, new.scores, equal_nan=True)
-    assert analysis.error_breakdown(old).lost == analysis.error_breakdown(new).lost
-    assert fastmap.compare(old, new, 40).interval == (0, 0)
+    np.testing.assert_equal(analysis.error_breakdown(old).lost, analysis.error_breakdown(new).lost)
+    assert not np.nansum(np.abs(fastmap.compare(old, new, 40).samples["AP"]))
     some = {"some": new.legend.image_ids.tolist()[:3]}
     assert analysis.subsets(old, some)["some"].map == analysis.subsets(new, some)["some"].map
 

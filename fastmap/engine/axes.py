@@ -1,6 +1,7 @@
 """Turns image and class ids into positions, in sorted id order."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastmap import memory
 from fastmap.errors import InputError, shown
-from fastmap.kernels.columns import find_ids, hash_ids
+from fastmap.kernels.ids import find_ids, hash_ids
 from fastmap.tables import Array, Id, Ids
 from fastmap.threads import run_rows
 
@@ -44,24 +45,26 @@ class Axis:
         else:
             values = sorted(set(listed.tolist()), key=lambda id_: (isinstance(id_, str), id_))
             self.ids = as_ids(values, "the list of ids")
-        self._slots = hash_ids(self.ids.codes) if self.ids.values is None else None
+
+    def __getstate__(self) -> dict[str, Ids]:
+        return {"ids": self.ids}  # So that the hash is free to change.
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def is_numeric_with(self, ids: Ids) -> bool:
-        return ids.values is None and self._slots is not None
+        return ids.values is None and self.ids.values is None
 
-    def find(self, codes: Array, out: Array) -> None:
-        """`positions` for numbers on an axis of numbers."""
-        assert self._slots is not None
-        find_ids(codes, self.ids.codes, self._slots, out)
+    @cached_property
+    def table(self) -> tuple[Array, Array]:
+        """What kernels look numbers up in, on an axis of numbers."""
+        return self.ids.codes, hash_ids(self.ids.codes)
 
     def positions(self, ids: Ids, threads: int = 1) -> Array:
         """Each id's position as int32, or -1 where it is not on the axis."""
         if self.is_numeric_with(ids):
-            found = memory.empty(len(ids), np.int32)
-            run_rows(lambda rows: self.find(ids.codes[rows], found[rows]), len(ids), threads)
+            found, table = memory.empty(len(ids), np.int32), self.table
+            run_rows(lambda rows: find_ids(ids.codes[rows], *table, found[rows]), len(ids), threads)
             return found
         values, codes = ids.values, ids.codes
         if values is None:

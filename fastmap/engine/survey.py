@@ -1,8 +1,8 @@
 """A shortcut for the usual detections: numeric ids, and a sound box and score in every row.
 
 The stages that place, check and size detections would each read the whole input from memory. Here
-their kernels take turns on one tile while it is in the cache, and areas are never stored. Anything
-unusual gives no survey, and is left to those stages, which also word the errors.
+one pass does their work, and areas are never stored. Anything unusual gives no survey, and is left
+to those stages, which also word the errors.
 """
 
 from dataclasses import dataclass
@@ -12,13 +12,10 @@ import numpy as np
 from fastmap import memory
 from fastmap.engine.axes import Axis
 from fastmap.engine.lanes import Lanes
-from fastmap.kernels.boxes import measure_boxes
-from fastmap.kernels.columns import all_finite
+from fastmap.kernels.survey import survey_rows
 from fastmap.rules import Protocol
 from fastmap.tables import Array, Records
 from fastmap.threads import run_rows
-
-_TILE = 32_768
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,20 +39,10 @@ def survey_boxes(
         return None
     positions, bands = memory.empty((2, count), np.int32), memory.empty(count, np.uint8)
     empty = memory.empty(count, bool) if protocol.drop_empty_detections else None
+    survey = Survey(positions[0], positions[1], bands, empty)
+    inputs = ids[0].codes, ids[1].codes, boxes, scores, axes[0].table, axes[1].table
 
-    def survey(rows: slice) -> bool:
-        scratch = np.empty(min(_TILE, count))
-        for start in range(rows.start, rows.stop, _TILE):
-            tile = slice(start, min(start + _TILE, rows.stop))
-            areas = scratch[: tile.stop - start]
-            if not (measure_boxes(boxes[tile], areas) and all_finite(scores[tile])):
-                return False
-            lanes.bands(areas, bands[tile])
-            if empty is not None:
-                empty[tile] = areas <= 0
-            for axis, column, found in zip(axes, ids, positions, strict=True):
-                axis.find(column.codes[tile], found[tile])
-        return True
+    def fill(rows: slice) -> bool:
+        return survey_rows(*inputs, lanes.area_edges, rows.start, rows.stop, survey)
 
-    is_usual = all(run_rows(survey, count, threads))
-    return Survey(positions[0], positions[1], bands, empty) if is_usual else None
+    return survey if all(run_rows(fill, count, threads)) else None

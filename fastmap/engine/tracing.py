@@ -18,7 +18,7 @@ class Trace:
 
     categories: Array  # int32 (columns,)
     totals: Array  # float64 (columns,): the weight of the objects to find.
-    counted: Array  # bool, by band
+    counted: Array  # bool, by band: one stretch of bands.
     first_lane: int
     cap: int | None
     epsilon: float

@@ -1,9 +1,23 @@
 from libc.float cimport DBL_MIN
+from libc.math cimport fabs
 
 from fastmap.kernels.types cimport larger, smaller
 
 ctypedef struct Box:
     double left, top, right, bottom, area
+
+
+cdef inline double flaw_at(const double[:, :] boxes, Py_ssize_t row) noexcept nogil:
+    """0 for a finite box with no negative size, or else NaN or less than 0, so flaws can be summed.
+
+    Zero times the sum is NaN unless all four are finite. An overflow only costs a look.
+    """
+    cdef double width = boxes[row, 2], height = boxes[row, 3], smallest = smaller(width, height)
+    return (boxes[row, 0] + boxes[row, 1] + width + height) * 0.0 + (smallest - fabs(smallest))
+
+
+cdef inline double area_at(const double[:, :] boxes, Py_ssize_t row) noexcept nogil:
+    return larger(boxes[row, 2], 0.0) * larger(boxes[row, 3], 0.0)
 
 
 cdef inline Box box_at(const double[:, :] boxes, Py_ssize_t row, double padding) noexcept nogil:

@@ -2,24 +2,18 @@
 
 import numpy as np
 
-from fastmap.kernels.types cimport flag_t, larger
+from fastmap.kernels.types cimport flag_t
 
 
 def measure_boxes(const double[:, :] boxes, double[::1] areas):
     """Write each box's area. Return False if some number is not finite or some size negative."""
     cdef Py_ssize_t row
-    cdef double width, height
-    cdef bint plain = True
+    cdef double flaws = 0.0
     with nogil:
         for row in range(boxes.shape[0]):
-            width, height = boxes[row, 2], boxes[row, 3]
-            # Zero times the sum is NaN unless all four are finite. An overflow only costs a look.
-            plain &= (
-                ((boxes[row, 0] + boxes[row, 1] + width + height) * 0.0 == 0.0)
-                & (width >= 0.0) & (height >= 0.0)
-            )
-            areas[row] = larger(width, 0.0) * larger(height, 0.0)
-    return plain
+            flaws += flaw_at(boxes, row)
+            areas[row] = area_at(boxes, row)
+    return flaws == 0.0
 
 
 def iou_matrix(

@@ -1,60 +1,10 @@
-"""Single passes over one column: finding ids, grouping rows, and sizing areas."""
-
-from libc.stdint cimport int32_t, int64_t, uint64_t
+"""Single passes over one column: checking values, sizing areas, and grouping rows."""
 
 import numpy as np
 
+from fastmap.kernels.bands cimport BAND_BLOCK, band_block
 from fastmap.kernels.sorting cimport descending_key
 from fastmap.kernels.types cimport flag_t, index_t, offset_t, sort_key_t
-
-ctypedef fused code_t:
-    int32_t
-    int64_t
-    double
-
-
-cdef inline uint64_t first_slot(int64_t number, uint64_t mask) noexcept nogil:
-    return ((<uint64_t>number * 0x9E3779B97F4A7C15ULL) >> 32) & mask
-
-
-def hash_ids(const int64_t[::1] ids):
-    """An open-addressing table of the positions of distinct ids, at most a quarter full."""
-    table = np.full(max(1024, 4 << int(ids.shape[0]).bit_length()), -1, np.int32)
-    cdef index_t[::1] slots = table
-    cdef uint64_t slot, mask = slots.shape[0] - 1
-    cdef Py_ssize_t position
-    with nogil:
-        for position in range(ids.shape[0]):
-            slot = first_slot(ids[position], mask)
-            while slots[slot] >= 0:
-                slot = (slot + 1) & mask
-            slots[slot] = position
-    return table
-
-
-def find_ids(
-    const code_t[:] codes, const int64_t[::1] ids, const index_t[::1] slots, index_t[::1] positions
-):
-    """Write each code's position among `ids`, or -1."""
-    cdef uint64_t slot, mask = slots.shape[0] - 1
-    cdef Py_ssize_t row
-    cdef int64_t number
-    # Where ids come in runs, as images do, the branch is foreseen and saves the look-up.
-    cdef bint in_runs = codes.shape[0] > 3 and codes[0] == codes[1] == codes[2] == codes[3]
-    with nogil:
-        for row in range(codes.shape[0]):
-            if in_runs and row and codes[row] == codes[row - 1]:
-                positions[row] = positions[row - 1]
-                continue
-            if code_t is double:
-                if not (-2.0**63 <= codes[row] < 2.0**63 and <int64_t>codes[row] == codes[row]):
-                    positions[row] = -1
-                    continue
-            number = <int64_t>codes[row]
-            slot = first_slot(number, mask)
-            while slots[slot] >= 0 and ids[slots[slot]] != number:
-                slot = (slot + 1) & mask
-            positions[row] = slots[slot]
 
 
 def all_finite(const double[:] values):
@@ -68,18 +18,11 @@ def all_finite(const double[:] values):
 
 def count_edges(const double[::1] values, const double[::1] edges, flag_t[::1] counts):
     """Write how many of the edges each value reaches."""
-    cdef Py_ssize_t start = 0, size, i, edge
-    cdef double block[256]  # Counting a block edge by edge, in doubles, lets compilers vectorise.
+    cdef Py_ssize_t start = 0, size
     with nogil:
         while start < values.shape[0]:
-            size = min(256, values.shape[0] - start)
-            for i in range(size):
-                block[i] = 0.0
-            for edge in range(edges.shape[0]):
-                for i in range(size):
-                    block[i] += 1.0 if values[start + i] >= edges[edge] else 0.0
-            for i in range(size):
-                counts[start + i] = <int>block[i]
+            size = min(<Py_ssize_t>BAND_BLOCK, values.shape[0] - start)
+            band_block(&values[start], size, edges, &counts[start])
             start += size
 
 

@@ -43,16 +43,17 @@ def match_pairs(
         return 0
     cdef Py_ssize_t pair, start = 0, stop, size, i, word, longest = 1, winners = 0
     cdef index_t target, lowest = objects[0], highest = objects[0]
+    cdef index_t[::1] levels = np.empty(count, np.int32)
     with nogil:
         for pair in range(count):
             lowest, highest = min(lowest, objects[pair]), max(highest, objects[pair])
             start = start if detections[pair] == detections[start] else pair
             longest = max(longest, pair + 1 - start)
+            levels[pair] = thresholds_reached(similarities[pair], edges)
     cdef lanes_t[:, ::1] taken = np.zeros((highest + 1 - lowest, words), np.uint64)
     cdef sort_key_t[:, ::1] keys = np.empty((2, longest), np.uint64)
     cdef index_t[:, ::1] items = np.empty((2, longest), np.int32)
     cdef index_t* best = &items[0, 0]
-    cdef index_t* levels = &items[1, 0]
     cdef lanes_t unsettled, lanes, uncounted, last_resort, everything = ~(<lanes_t>0)
     cdef int falling_back
     with nogil:
@@ -67,8 +68,6 @@ def match_pairs(
                     best[i] = stop - 1 - i if last_wins else start + i
                     keys[0, i] = descending_key(similarities[best[i]])
                 sort_by_key(&keys[0, 0], best, size, &keys[1, 0], &items[1, 0])
-            for i in range(size):
-                levels[i] = thresholds_reached(similarities[best[i]], edges)
 
             for word in range(words):
                 unsettled = everything
@@ -83,7 +82,7 @@ def match_pairs(
                         lanes = last_resort if falling_back else ~last_resort
                         if not second_choice and not lanes:
                             continue
-                        lanes &= reached_lanes[levels[i], word] & unsettled
+                        lanes &= reached_lanes[levels[pair], word] & unsettled
                         if kinds[target] == SINGLE:
                             lanes &= ~taken[target - lowest, word]
                         if kinds[target] != GROUP:

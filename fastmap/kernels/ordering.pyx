@@ -40,7 +40,7 @@ def order_images(
     cdef double[:, ::1] cell_memory = np.empty((category_count + 1, 2))
     cdef Cell* cells = <Cell*>&cell_memory[0, 0] + 1  # Class -1 has a cell too.
     cdef Cell* cell
-    cdef index_t row, category
+    cdef index_t row, ahead, category
     cdef double score
     cdef bint must_sort, out_of_order
     with nogil:
@@ -57,8 +57,10 @@ def order_images(
                     sort_by_key(&keys[0], &rows[start], stop - start, &keys[longest], &spare[0])
                 out_of_order = False
                 for i in range(start, stop):
-                    row = rows[i]
-                    prefetch(&row_scores[rows[min(i + LOOK_AHEAD, last)]])
+                    row, ahead = rows[i], rows[min(i + LOOK_AHEAD, last)]
+                    prefetch(&row_scores[ahead])
+                    prefetch(&row_categories[ahead])
+                    prefetch(&row_bands[ahead])
                     category, score = row_categories[row], row_scores[row]
                     cell = &cells[category]
                     out_of_order |= (score > cell.last_score) & (category >= 0)

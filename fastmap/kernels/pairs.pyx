@@ -126,31 +126,33 @@ cdef class PairFinder:
         )
 
     cdef Py_ssize_t sift(
-        self, Py_ssize_t start, Py_ssize_t stop, const index_t* rows, const index_t* categories,
-        const double[:, :] boxes, double floor, Probe* probes,
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t last, const index_t* rows,
+        const index_t* categories, const double[:, :] boxes, double floor, Probe* probes,
+        const Probe** chosen,
     ) noexcept nogil:
         """Keep the detections that may have a candidate. Each step writes first and counts after,
         since a branch on the outcome could not be predicted."""
         cdef index_t positions[BLOCK]
-        cdef Py_ssize_t i, count = 0, kept = 0
+        cdef Py_ssize_t i, count = 0, kept = 0, ahead = stop
         cdef double dx, dy, share = 0.99 * floor  # The slack covers rounding.
         cdef Box box
         for i in range(start, stop):
             positions[count] = i
             count += self.has_objects[categories[i] & (CLASS_SETS - 1)] & (categories[i] >= 0)
         for i in range(count):
-            prefetch(&boxes[rows[positions[i]], 0])
-        for i in range(count):
+            prefetch(&boxes[rows[min(ahead, last)], 0])  # The next block loads meanwhile.
+            prefetch(&boxes[rows[min(ahead + 1, last)], 0])
+            ahead += 2
             box = box_at(boxes, rows[positions[i]], self.padding)
             dx, dy = share * (box.right - box.left), share * (box.bottom - box.top)
             box = Box(box.right - dx, box.bottom - dy, box.left + dx, box.top + dy, 0)
-            probes[i].position = positions[i]
             self.aim(&probes[i], categories[positions[i]], &box)
-        if self.words > 1:
-            return count
+            probes[i].position = positions[i]
+        for i in range(ahead, min(2 * stop - start, last)):
+            prefetch(&boxes[rows[i], 0])
         for i in range(count):
-            probes[kept] = probes[i]
-            kept += self.candidates(&probes[i], 0) != 0
+            chosen[kept] = &probes[i]
+            kept += (self.words > 1) | (self.candidates(&probes[i], 0) != 0)
         return kept
 
     def find(
@@ -159,10 +161,12 @@ cdef class PairFinder:
         index_t[::1] objects, double[::1] ious,
     ):
         """Write the pairs with IoU >= floor, in order, while one more fits. Count up to `limit`."""
-        cdef Py_ssize_t image, first, start, stop, probe, word, i, slot, count = 0
+        cdef Py_ssize_t image, first, start, stop, sifted, probe, word, i, slot, count = 0
+        cdef Py_ssize_t last = starts[starts.shape[0] - 1] - 1
         cdef index_t position
         cdef double iou
         cdef Probe probes[BLOCK]
+        cdef const Probe* chosen[BLOCK]
         cdef uint64_t bits
         cdef Box box
         cdef const Target* target
@@ -174,13 +178,14 @@ cdef class PairFinder:
                 self.load(first, self.starts[image + 1] - first, floor > 0)
                 while stop < starts[image + 1] and count <= limit:
                     start, stop = stop, min(stop + BLOCK, starts[image + 1])
-                    for probe in range(
-                        self.sift(start, stop, &rows[0], &categories[0], boxes, floor, probes)
-                    ):
-                        position = probes[probe].position
+                    sifted = self.sift(
+                        start, stop, last, &rows[0], &categories[0], boxes, floor, probes, chosen
+                    )
+                    for probe in range(sifted):
+                        position = chosen[probe].position
                         box = box_at(boxes, rows[position], self.padding)
                         for word in range(self.words):
-                            bits = self.candidates(&probes[probe], word)
+                            bits = self.candidates(chosen[probe], word)
                             while bits:
                                 i = 64 * word + trailing_zeros(bits)
                                 bits &= bits - 1

@@ -10,7 +10,7 @@ from libc.string cimport memset
 import numpy as np
 
 from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t, smaller
-from fastmap.kernels.words cimport trailing_zeros
+from fastmap.kernels.words cimport byte_sum, short_word_at, trailing_zeros, word_at
 
 cdef enum:
     BLOCK = 256  # Hits that are sifted together.
@@ -20,11 +20,20 @@ ctypedef struct Lane:
     index_t matched  # Counted detections so far that are not false positives.
     index_t step  # Recall steps reached so far; without steps, true positives so far.
 
+ctypedef struct Counted:  # The detections of one class, by place.
+    flag_t* flags  # Whether each counts.
+    index_t* eights  # How many count before each eighth.
+
 ctypedef struct Visit:  # A hit that changes something in the lanes being walked.
     lanes_t true, absorbed
     index_t place
     index_t earlier, own  # The counted detections before it, and at it.
     index_t copies
+
+
+cdef inline index_t counted_before(Counted counted, Py_ssize_t place) noexcept nogil:
+    cdef Py_ssize_t rest = place & 7
+    return counted.eights[place >> 3] + byte_sum(short_word_at(&counted.flags[place - rest], rest))
 
 
 @cython.final
@@ -33,7 +42,8 @@ cdef class Tracer:
 
     cdef const offset_t[::1] starts, hit_starts, slots
     cdef const index_t[::1] order, ranks, hit_places, hit_ranks, hit_copies, categories
-    cdef const flag_t[::1] bands, counted
+    cdef const flag_t[::1] bands
+    cdef flag_t first_band, band_count
     cdef const lanes_t[:, ::1] true, absorbed
     cdef const double[::1] scores, totals, steps
     cdef Py_ssize_t first_lane, thresholds, cap
@@ -48,7 +58,8 @@ cdef class Tracer:
         self.ranks, self.scores = ranking.table.ranks, ranking.table.scores
         self.hit_starts, self.hit_places = ranking.hit_starts, ranking.hit_places
         self.hit_ranks, self.true, self.absorbed = ranking.hit_ranks, ranking.true, ranking.absorbed
-        self.categories, self.totals, self.counted = trace.categories, trace.totals, trace.counted
+        self.categories, self.totals = trace.categories, trace.totals
+        self.first_band, self.band_count = trace.counted.argmax(), np.count_nonzero(trace.counted)
         self.first_lane, self.thresholds = trace.first_lane, len(trace.found)
         self.capped = trace.cap is not None
         self.cap = trace.cap if self.capped else 2**31 - 1
@@ -70,39 +81,39 @@ cdef class Tracer:
             category = self.categories[column]
             longest = max(longest, self.starts[category + 1] - self.starts[category])
             most = max(most, <Py_ssize_t>self.totals[column])
-        cdef index_t[::1] before = np.empty(longest * must_count + 1, np.int32)
+        cdef flag_t[::1] flags = np.zeros(longest * must_count + 8, np.uint8)
+        cdef index_t[::1] eights = np.empty(flags.shape[0] // 8, np.int32)
+        cdef Counted counted = Counted(&flags[0], &eights[0])
         cdef index_t[::1] reached = np.empty(most + 2, np.int32)
         cdef Py_ssize_t last_lane = self.first_lane + self.thresholds - 1
         with nogil:
             for column in range(first_column, stop_column):
                 if must_count:
-                    self.count_detections(self.categories[column], &before[0])
+                    self.count_detections(self.categories[column], counted)
                 if self.with_steps:
                     self.count_steps(self.totals[column], &reached[0])
                 for word in range(self.first_lane // 64, last_lane // 64 + 1):
                     if only_counts:
                         self.count_found(column, word)
                     else:
-                        self.walk(column, word, &before[0], &reached[0])
+                        self.walk(column, word, counted, &reached[0])
                 if self.with_steps and self.with_notes:
                     self.note_top_score(column)
                 if self.with_means:
                     self.fold(column)
 
-    cdef void count_detections(self, Py_ssize_t category, index_t* before) noexcept nogil:
+    cdef void count_detections(self, Py_ssize_t category, Counted counted) noexcept nogil:
         cdef Py_ssize_t i, start = self.starts[category], size = self.starts[category + 1] - start
+        cdef const flag_t* bands = &self.bands[0] + start if size else NULL
+        cdef flag_t first_band = self.first_band, band_count = self.band_count
         cdef index_t count = 0
-        cdef const flag_t* counted = &self.counted[0]
-        cdef const flag_t* bands = &self.bands[0] if size else NULL
-        before[0] = 0
-        if self.capped:
-            for i in range(size):
-                count += counted[bands[start + i]] & (self.ranks[self.order[start + i]] < self.cap)
-                before[i + 1] = count
-        else:
-            for i in range(size):
-                count += counted[bands[start + i]]
-                before[i + 1] = count
+        for i in range(size):
+            counted.flags[i] = <flag_t>(bands[i] - first_band) < band_count
+        for i in range(size if self.capped else 0):
+            counted.flags[i] &= self.ranks[self.order[start + i]] < self.cap
+        for i in range(size // 8 + 1):
+            counted.eights[i] = count
+            count += byte_sum(word_at(&counted.flags[8 * i]))
 
     cdef void count_found(self, Py_ssize_t column, Py_ssize_t word) noexcept nogil:
         """Recall needs no order. Tallying bytes of lanes spares a branch for each lane."""
@@ -136,7 +147,7 @@ cdef class Tracer:
 
     cdef Py_ssize_t sift(
         self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t start, Py_ssize_t word, lanes_t mask,
-        const index_t* before, Visit* visits,
+        Counted counted, Visit* visits,
     ) noexcept nogil:
         """Each hit is written first and counted after, since a branch could not be predicted."""
         cdef Py_ssize_t hit, count = 0
@@ -148,8 +159,8 @@ cdef class Tracer:
                 visit.earlier = visit.place - start
                 visit.own = visit.copies = self.hit_copies[hit]
             elif self.with_peaks:
-                visit.earlier = before[visit.place - start]
-                visit.own = before[visit.place - start + 1] - visit.earlier
+                visit.earlier = counted_before(counted, visit.place - start)
+                visit.own = counted.flags[visit.place - start]
             visit.true = self.true[hit, word] & mask
             # An ignored detection that does not count anyway changes nothing.
             visit.absorbed = self.absorbed[hit, word] & mask
@@ -159,7 +170,7 @@ cdef class Tracer:
         return count
 
     cdef void walk(
-        self, Py_ssize_t column, Py_ssize_t word, const index_t* before, const index_t* reached
+        self, Py_ssize_t column, Py_ssize_t word, Counted counted, const index_t* reached
     ) noexcept nogil:
         cdef Py_ssize_t category = self.categories[column], start = self.starts[category]
         cdef Py_ssize_t shift = 64 * word - self.first_lane  # Bit + shift is the threshold.
@@ -171,7 +182,7 @@ cdef class Tracer:
         cdef Visit visits[BLOCK]
         memset(&lanes[low], 0, (high - low) * sizeof(Lane))
         while first < stop:
-            count = self.sift(first, min(first + BLOCK, stop), start, word, mask, before, visits)
+            count = self.sift(first, min(first + BLOCK, stop), start, word, mask, counted, visits)
             # With a constant flag, compilers make a copy of the loop without the rare options.
             if self.is_plain:
                 self.climb(visits, count, lanes, shift, column, reached, True)
@@ -181,9 +192,8 @@ cdef class Tracer:
         for bit in range(low, high):
             self.found[bit + shift, column] = lanes[bit].found
             if self.with_peaks:
-                self.wrong[bit + shift, column] = (
-                    (size if self.with_copies else before[size]) - lanes[bit].matched
-                )
+                count = size if self.with_copies else counted_before(counted, size)
+                self.wrong[bit + shift, column] = count - lanes[bit].matched
 
     cdef inline void climb(
         self, const Visit* visits, Py_ssize_t count, Lane* lanes, Py_ssize_t shift,

@@ -1,0 +1,47 @@
+"""Checks, sizes and places box detections in one pass. See engine/survey.py."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from fastmap.kernels.bands cimport BAND_BLOCK, band_block
+from fastmap.kernels.boxes cimport area_at, flaw_at
+from fastmap.kernels.ids cimport IdTable, code_t, id_table, position_of
+from fastmap.kernels.types cimport flag_t, index_t
+
+ctypedef fused class_code_t:
+    int32_t
+    int64_t
+    double
+
+
+def survey_rows(
+    const code_t[:] image_ids, const class_code_t[:] category_ids, const double[:, :] boxes,
+    const double[:] scores, tuple image_table, tuple category_table, const double[::1] area_edges,
+    Py_ssize_t start, Py_ssize_t stop, survey,
+):
+    """Fill rows of the survey. Return False at a box or score that is not sound."""
+    cdef IdTable listed_images = id_table(image_table[0], image_table[1])
+    cdef IdTable listed_categories = id_table(category_table[0], category_table[1])
+    cdef index_t[::1] images = survey.images, categories = survey.categories
+    cdef flag_t[::1] bands = survey.bands, empty = survey.empty
+    cdef double areas[BAND_BLOCK]
+    cdef Py_ssize_t row, size
+    cdef bint notes_empty = empty is not None
+    cdef double flaws = 0.0
+    cdef code_t image_id = 0
+    cdef index_t image = position_of(&listed_images, image_id)
+    with nogil:
+        while start < stop and flaws == 0.0:
+            size = min(<Py_ssize_t>BAND_BLOCK, stop - start)
+            for row in range(start, start + size):
+                flaws += flaw_at(boxes, row) + scores[row] * 0.0
+                areas[row - start] = area_at(boxes, row)
+                if image_ids[row] != image_id:  # Images mostly come in runs.
+                    image_id = image_ids[row]
+                    image = position_of(&listed_images, image_id)
+                images[row] = image
+                categories[row] = position_of(&listed_categories, category_ids[row])
+            band_block(areas, size, area_edges, &bands[start])
+            for row in range(start, start + size * notes_empty):
+                empty[row] = areas[row - start] <= 0
+            start += size
+    return flaws == 0.0
