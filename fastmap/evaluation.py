@@ -72,10 +72,17 @@ def match_inputs(
     notes: list[str] = []
     axes, lanes = listed_axes(ground_truth), Lanes(protocol)
     survey = survey_boxes(detections, axes, lanes, protocol, threads)
-    scope = place_inputs(ground_truth, detections, threads, notes, axes, survey)
-    scores = detections.scores if survey else None
-    scores = checked_scores(detections, threads) if scores is None else scores
-    shapes = measure_shapes(ground_truth, detections, scope, protocol, threads, notes, bool(survey))
+    # A survey has done the detections' part of the next three stages.
+    unchecked = detections if survey is None else detections.take(np.empty(0, np.intp))
+    scope = place_inputs(ground_truth, unchecked, threads, notes, axes)
+    scores = checked_scores(unchecked, threads)
+    shapes = measure_shapes(ground_truth, unchecked, scope, protocol, threads, notes)
+    if survey is not None:
+        scope = replace(
+            scope, detection_images=survey.images, detection_categories=survey.categories
+        )
+        shapes = replace(shapes, detection_boxes=survey.boxes, detection_areas=None)
+        scores = survey.scores
     if protocol.inclusive_corners and looks_normalised(shapes.object_boxes):
         raise InputError(
             f"{ground_truth.objects.source}: the boxes are normalised to 0..1, but the "

@@ -48,7 +48,7 @@ def test_the_thread_count_changes_nothing(seed, thread_count, tiny_tasks):
 def test_surveying_equals_checking_stage_by_stage(protocol, monkeypatch, tiny_tasks):
     truth, results = awkward_scene(5, detections=3000)
     assert len(results) > 600  # Each thread fills several blocks.
-    results[3]["bbox"][2], results[4]["category_id"] = 0, 999
+    results[3]["bbox"][2] = 0
     surveyed = fastmap.evaluate(truth, results, protocol, threads=2)
     monkeypatch.setattr(evaluation, "survey_boxes", lambda *_: None)
     plain = fastmap.evaluate(truth, results, protocol, threads=2)

@@ -1,4 +1,4 @@
-"""Results and drop-in evaluators pickle their inner classes, so those must stay able to load."""
+"""Results and drop-in evaluators pickle their inner state, which must stay able to load."""
 
 import gzip
 import json
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fastmap
-from fastmap import analysis
+from fastmap import analysis, ranking
 from tests.scenes import awkward_scene
 from tests.support import ROOT
 
@@ -35,14 +35,25 @@ def evaluators():
         evaluator = fastmap.COCOeval(coco, coco.loadRes(str(paths[1])), iou_type)
         evaluator.evaluate()
         made[iou_type] = fastmap.evaluate(*paths, iou_type=iou_type), evaluator
-    return made
+    return made | {"rankings": rankings()}
+
+
+def rankings():
+    qrels, run = (
+        {"q": {"a": 1, "c": 1}, "r": {"b": 1}},
+        {"q": {"a": 1.0, "b": 2.0}, "r": {"b": 1.0}},
+    )
+    return ranking.evaluate(qrels, run, cutoffs=[1, 5]), ranking.map_at_k([[1], [2]], [[3, 1], [2]])
+
+
+def stored():
+    return pickle.loads(gzip.decompress((ROOT / "tests/data/evaluators-1.pickle.gz").read_bytes()))
 
 
 @pytest.fixture(params=["bbox", "keypoints"])
 def old_and_new(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    stored = gzip.decompress((ROOT / "tests/data/evaluators-1.pickle.gz").read_bytes())
-    return zip(pickle.loads(stored)[request.param], evaluators()[request.param], strict=True)
+    return zip(stored()[request.param], evaluators()[request.param], strict=True)
 
 
 def test_a_stored_result_gives_what_a_new_one_does(old_and_new):
@@ -66,3 +77,9 @@ def test_a_stored_evaluator_carries_on(old_and_new):
         for evaluator in (old, new):
             evaluator.params.imgIds = evaluator.params.imgIds[1:]
             evaluator.evaluate()
+
+
+def test_a_stored_ranking_result_gives_what_a_new_one_does():
+    for old, new in zip(stored()["rankings"], rankings(), strict=True):
+        assert 0 < old.map == new.map < 1
+        assert (old.to_dict(), old.map_at, str(old)) == (new.to_dict(), new.map_at, str(new))

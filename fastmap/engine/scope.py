@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmap.engine.axes import Axis
-from fastmap.engine.survey import Survey
 from fastmap.errors import InputError, shown
 from fastmap.tables import Array, GroundTruth, Ids, Records
 
@@ -60,12 +59,10 @@ def _check_distinct_images(ground_truth: GroundTruth, axis: Axis) -> None:
             )
 
 
-def _place(
-    records: Records, field: str, axis: Axis, threads: int, known: Array | None = None
-) -> tuple[Array, Array]:
+def _place(records: Records, field: str, axis: Axis, threads: int) -> tuple[Array, Array]:
     """The positions of a column of ids, and the first row of each id that the axis lacks."""
     ids: Ids = getattr(records, f"{field}s")
-    positions = axis.positions(ids, threads) if known is None else known
+    positions = axis.positions(ids, threads)
     if positions.min(initial=0) >= 0:
         return positions, positions[:0]
     rows = np.flatnonzero(positions < 0)
@@ -96,10 +93,8 @@ def place_inputs(
     threads: int,
     notes: list[str],
     axes: tuple[Axis, Axis] | None = None,
-    survey: Survey | None = None,
 ) -> Scope:
     images, categories = axes or listed_axes(ground_truth)
-    known = (survey.images, survey.categories) if survey else (None, None)
     _check_distinct_images(ground_truth, images)
     objects, placed = ground_truth.objects, []
     for kind, axis in (("image", images), ("category", categories)):
@@ -111,12 +106,12 @@ def place_inputs(
                 f"{objects.source}: {np.count_nonzero(positions < 0):,} annotations are left out "
                 f"because their {kind} is not listed: {kind}_id {shown(ids.take(strays).tolist())}"
             )
-    detection_images, strays = _place(detections, "image_id", images, threads, known[0])
+    detection_images, strays = _place(detections, "image_id", images, threads)
     if len(strays):
         raise detections.error(
             strays[0],
             f"the ground truth has no such image ({len(strays):,} unknown image ids in all); "
             "check that both inputs describe the same split",
         )
-    detection_categories, _ = _place(detections, "category_id", categories, threads, known[1])
+    detection_categories, _ = _place(detections, "category_id", categories, threads)
     return Scope(images, categories, placed[0], placed[1], detection_images, detection_categories)

@@ -1,4 +1,4 @@
-"""A shortcut for the usual detections: numeric ids, and a sound box and score in every row.
+"""A shortcut for the usual detections: listed numeric ids, a sound box and a finite score.
 
 The stages that place, check and size detections would each read the whole input from memory. Here
 one pass does their work, and areas are never stored. Anything unusual gives no survey, and is left
@@ -22,6 +22,8 @@ from fastmap.threads import run_rows
 class Survey:
     """Columns by input row."""
 
+    boxes: Array
+    scores: Array
     images: Array
     categories: Array
     bands: Array
@@ -39,10 +41,10 @@ def survey_boxes(
         return None
     positions, bands = memory.empty((2, count), np.int32), memory.empty(count, np.uint8)
     empty = memory.empty(count, bool) if protocol.drop_empty_detections else None
-    survey = Survey(positions[0], positions[1], bands, empty)
-    inputs = ids[0].codes, ids[1].codes, boxes, scores, axes[0].table, axes[1].table
+    survey = Survey(boxes, scores, positions[0], positions[1], bands, empty)
+    codes, tables = (ids[0].codes, ids[1].codes), (axes[0].table, axes[1].table)
 
     def fill(rows: slice) -> bool:
-        return survey_rows(*inputs, lanes.area_edges, rows.start, rows.stop, survey)
+        return survey_rows(*codes, *tables, lanes.area_edges, rows.start, rows.stop, survey)
 
     return survey if all(run_rows(fill, count, threads)) else None

@@ -4,8 +4,6 @@ from fastmap.tables import Array
 def survey_rows(
     image_ids: Array,
     category_ids: Array,
-    boxes: Array,
-    scores: Array,
     image_table: tuple[Array, Array],
     category_table: tuple[Array, Array],
     area_edges: Array,

@@ -14,11 +14,12 @@ ctypedef fused class_code_t:
 
 
 def survey_rows(
-    const code_t[:] image_ids, const class_code_t[:] category_ids, const double[:, :] boxes,
-    const double[:] scores, tuple image_table, tuple category_table, const double[::1] area_edges,
-    Py_ssize_t start, Py_ssize_t stop, survey,
+    const code_t[:] image_ids, const class_code_t[:] category_ids, tuple image_table,
+    tuple category_table, const double[::1] area_edges, Py_ssize_t start, Py_ssize_t stop, survey,
 ):
-    """Fill rows of the survey. Return False at a box or score that is not sound."""
+    """Fill rows of the survey. Return False at an unlisted id, or a flaw in a box or score."""
+    cdef const double[:, :] boxes = survey.boxes
+    cdef const double[:] scores = survey.scores
     cdef IdTable listed_images = id_table(image_table[0], image_table[1])
     cdef IdTable listed_categories = id_table(category_table[0], category_table[1])
     cdef index_t[::1] images = survey.images, categories = survey.categories
@@ -28,9 +29,9 @@ def survey_rows(
     cdef bint notes_empty = empty is not None
     cdef double flaws = 0.0
     cdef code_t image_id = 0
-    cdef index_t image = position_of(&listed_images, image_id)
+    cdef index_t image = position_of(&listed_images, image_id), category, signs = 0
     with nogil:
-        while start < stop and flaws == 0.0:
+        while start < stop and flaws == 0.0 and signs >= 0:
             size = min(<Py_ssize_t>BAND_BLOCK, stop - start)
             for row in range(start, start + size):
                 flaws += flaw_at(boxes, row) + scores[row] * 0.0
@@ -38,10 +39,11 @@ def survey_rows(
                 if image_ids[row] != image_id:  # Images mostly come in runs.
                     image_id = image_ids[row]
                     image = position_of(&listed_images, image_id)
-                images[row] = image
-                categories[row] = position_of(&listed_categories, category_ids[row])
+                category = position_of(&listed_categories, category_ids[row])
+                images[row], categories[row] = image, category
+                signs |= image | category
             band_block(areas, size, area_edges, &bands[start])
             for row in range(start, start + size * notes_empty):
                 empty[row] = areas[row - start] <= 0
             start += size
-    return flaws == 0.0
+    return flaws == 0.0 and signs >= 0

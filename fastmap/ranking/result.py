@@ -76,8 +76,17 @@ class RankingResult:
         return plain
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "queries", "run_id", "map", "_table", "_counts", "_cutoffs"
-        return {"version": 1, **{name: getattr(self, name) for name in names}}
+        fields = {"queries": self.queries, "measures": self.measures, "run_id": self.run_id}
+        return {"version": 1, **fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names, columns = list(state["measures"]), list(state["measures"].values())
+        counts = tuple(names[: names.index("map")])
+        cutoffs = tuple(int(name.removeprefix("map_cut_")) for name in names[len(counts) + 1 :])
+        table = np.column_stack(columns)
+        vars(self).update(
+            vars(RankingResult(state["queries"], table, counts, cutoffs, state["run_id"]))
+        )
 
     def __repr__(self) -> str:
         return f"RankingResult(map={self.map:.4f}, queries={len(self.queries)})"

@@ -53,15 +53,11 @@ def _with_mask_areas(measurer: _Measurer, records: Records, images: Array) -> Re
     return replace(records, areas=areas)
 
 
-def _box_shapes(
-    measurer: _Measurer, detections: Records, notes: list[str], surveyed: bool
-) -> Shapes:
+def _box_shapes(measurer: _Measurer, detections: Records, notes: list[str]) -> Shapes:
     objects, scope, threads = measurer.truth.objects, measurer.scope, measurer.threads
     object_boxes, box_areas = stated_boxes(objects, threads, None)
     object_areas = stated_areas(_with_mask_areas(measurer, objects, scope.object_images))
     object_areas = filled(object_areas, box_areas)
-    if surveyed and detections.boxes is not None:
-        return Shapes(object_boxes, object_areas, detections.boxes, None)
 
     # A result without a box takes its mask's or its pose's.
     has_shape: Array | bool = detections.keypoints is not None
@@ -123,7 +119,6 @@ def measure_shapes(
     protocol: Protocol,
     threads: int,
     notes: list[str],
-    surveyed: bool = False,
 ) -> Shapes:
     measurer = _Measurer(truth, scope, threads)
     if protocol.iou_type == "keypoints":
@@ -133,4 +128,4 @@ def measure_shapes(
         return pose_shapes(objects, detections, protocol, threads, notes)
     if protocol.iou_type == "segm":
         return _mask_shapes(measurer, detections, notes)
-    return _box_shapes(measurer, detections, notes, surveyed)
+    return _box_shapes(measurer, detections, notes)
