@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
+import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
@@ -39,7 +40,7 @@ def kernel(source: Path) -> Extension:
     return Extension(
         f"fastmap.kernels.{source.stem}",
         [source.as_posix()],
-        include_dirs=[str(KERNELS), str(YYJSON)],
+        include_dirs=[str(KERNELS), str(YYJSON), np.get_include()],
         extra_compile_args=EXACT_FLOATS,
     )
 

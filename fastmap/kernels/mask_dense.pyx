@@ -4,7 +4,7 @@ Pixels are read in the order in which they lie in memory, 64 at a time as the bi
 the cost is that of reading the array once, plus a little for each run.
 """
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -43,7 +43,7 @@ cdef enum:
     FEW_PIXELS = 1 << 16  # Too few to be worth releasing the GIL for.
     PIXELS_PER_TASK = 1 << 22
 
-cdef object UINT8 = np.dtype(np.uint8), ndarray = np.ndarray
+cnp.import_array()
 
 
 cdef inline uint64_t bits_of_word(const uint8_t* pixels) noexcept nogil:
@@ -184,19 +184,17 @@ cdef int scan_rows(
     return 0
 
 
-cdef as_bytes(pixels):
-    dtype = pixels.dtype
-    if dtype is UINT8:
+cdef cnp.ndarray as_bytes(cnp.ndarray pixels):
+    if cnp.PyArray_TYPE(pixels) in (cnp.NPY_UINT8, cnp.NPY_INT8, cnp.NPY_BOOL):
         return pixels
-    if dtype.kind in "biu" and dtype.itemsize == 1:
-        return pixels.view(UINT8)
+    dtype = pixels.dtype
     if dtype.kind not in "iuf":
         raise InputError(f"a mask's pixels must be numbers or bools, not {dtype}")
     if dtype.kind == "f" and ((pixels != 0) & (pixels != 1)).any():
         raise InputError(
             "a mask of floats must hold only 0 and 1; apply a threshold, such as mask > 0.5"
         )
-    return (pixels != 0).view(UINT8)
+    return pixels != 0
 
 
 cdef inline int copy_runs(const Mask* source, Mask* mask) except -1 nogil:
@@ -207,13 +205,13 @@ cdef inline int copy_runs(const Mask* source, Mask* mask) except -1 nogil:
     return 0
 
 
-cdef bint scan_stack(const Py_buffer* view, Mask* masks) except -1:
+cdef bint scan_stack(cnp.ndarray stack, Mask* masks) except -1:
     """Fill a mask for each layer, unless neither rows nor columns lie in one piece."""
-    cdef const uint8_t* pixels = <uint8_t*>view.buf
-    cdef int rows = view.ndim - 2
-    cdef Py_ssize_t count = view.shape[0] if rows else 1, mask_step = view.strides[0]
-    cdef Py_ssize_t height = view.shape[rows], row_step = view.strides[rows]
-    cdef Py_ssize_t width = view.shape[rows + 1], column_step = view.strides[rows + 1]
+    cdef const uint8_t* pixels = <uint8_t*>stack.data
+    cdef int rows = stack.ndim - 2
+    cdef Py_ssize_t count = stack.shape[0] if rows else 1, mask_step = stack.strides[0]
+    cdef Py_ssize_t height = stack.shape[rows], row_step = stack.strides[rows]
+    cdef Py_ssize_t width = stack.shape[rows + 1], column_step = stack.strides[rows + 1]
     cdef bint empty = count == 0 or height == 0 or width == 0
     cdef bint by_column = empty or row_step == 1 and column_step == height
     cdef bint interleaved = not by_column and mask_step == 1 and column_step == count
@@ -222,7 +220,7 @@ cdef bint scan_stack(const Py_buffer* view, Mask* masks) except -1:
     cdef Py_ssize_t i, depth = count if interleaved else 1
     for i in range(count):
         set_size(masks + i, height, width)
-    if by_column and count == 1 and view.len < FEW_PIXELS:
+    if by_column and count == 1 and height * width < FEW_PIXELS:
         scan_columns(pixels, masks)
         return True
     cdef MaskPool spare = new_pool(2)
@@ -240,13 +238,8 @@ cdef bint scan_stack(const Py_buffer* view, Mask* masks) except -1:
 cdef int scan_array(pixels, Mask* masks) except -1:
     """Fill one mask from a (height, width) array, or several from (masks, height, width)."""
     pixels = as_bytes(pixels)
-    cdef Py_buffer view
-    PyObject_GetBuffer(pixels, &view, PyBUF_STRIDES)
-    try:
-        if scan_stack(&view, masks):
-            return 0
-    finally:
-        PyBuffer_Release(&view)
+    if scan_stack(pixels, masks):
+        return 0
     layers = pixels if pixels.ndim == 3 else pixels[None]
     order = "F" if abs(layers.strides[1]) < abs(layers.strides[2]) else "C"
     cdef Py_ssize_t i
@@ -275,13 +268,13 @@ def compress(stack, threads):
 
 def encode(bimask):
     """A mask dict for a (height, width) array, or a list of them for (height, width, n)."""
-    pixels = bimask if type(bimask) is ndarray else np.asarray(bimask)
+    cdef cnp.ndarray pixels = bimask if cnp.PyArray_CheckExact(bimask) else np.asarray(bimask)
     cdef int axes = pixels.ndim
     if axes == 2:
         pool = new_pool(1)
         scan_array(pixels, pool.masks)
         return dict_of(pool.masks)
-    shape = pixels.shape
+    shape = (<object>pixels).shape
     if axes != 3:
         raise InputError(
             f"pixels must have the shape (height, width) or (height, width, n), not {shape}"

@@ -3,17 +3,17 @@
 They are compiled because most calls are for one small mask, where Python would be most of the cost.
 """
 
+cimport numpy as cnp
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport UINT32_MAX, uint8_t, uint32_t
+from libc.string cimport memset
 
 import numpy as np
 
 from fastmap.errors import InputError, shown
 
 from fastmap.kernels.mask_dense cimport paint
-from fastmap.kernels.mask_numbers cimport (
-    check_output, data_of, numbers_in, read_numbers, read_size,
-)
+from fastmap.kernels.mask_numbers cimport check_output, numbers_in, read_numbers, read_size
 from fastmap.kernels.mask_overlap cimport combine
 from fastmap.kernels.mask_runs cimport (
     Extent, Mask, MaskPool, blank, extent_of, new_pool, pixel_t, read_lengths,
@@ -24,12 +24,15 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
 cdef enum:
+    FEW_PIXELS = 1 << 16  # Too few for untouched pages to save anything.
     DEEPEST = 64  # No count of runs can be halved more often.
 
-cdef object empty = np.empty, zeros = np.zeros
-cdef object UINT8 = np.dtype(np.uint8), UINT32 = np.dtype(np.uint32), UINT64 = np.dtype(np.uint64)
-cdef object ONE_AREA = np.zeros(1, UINT32)
-cdef uint32_t* ONE_AREA_DATA = <uint32_t*>data_of(ONE_AREA)
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void* data, cnp.dtype dtype, void* base)
+
+cnp.import_array()
+
+cdef cnp.dtype UINT32 = np.dtype(np.uint32)
 
 
 cdef int read_run_list(counts, Mask* mask, Keep keep, Extent* extent) except -1:
@@ -102,11 +105,14 @@ def decode(rles):
     cdef pixel_t height = pool.masks.height, width = pool.masks.width
     cdef Py_ssize_t i, count = pool.count
     check_output(<double>height * width * count, "the decoded masks")
-    if is_many(rles):
-        result = zeros((height, width, count), UINT8, "F")
+    cdef cnp.npy_intp[3] shape = [height, width, count]
+    cdef cnp.ndarray result
+    if height * width * count > FEW_PIXELS:
+        result = cnp.PyArray_ZEROS(2 + is_many(rles), shape, cnp.NPY_UINT8, True)
     else:
-        result = zeros((height, width), UINT8, "F")
-    cdef uint8_t* pixels = <uint8_t*>data_of(result)
+        result = cnp.PyArray_EMPTY(2 + is_many(rles), shape, cnp.NPY_UINT8, True)
+        memset(result.data, 0, height * width * count)
+    cdef uint8_t* pixels = <uint8_t*>result.data
     for i in range(count):
         paint(pool.masks + i, pixels + i * height * width)
     return result
@@ -120,8 +126,8 @@ cdef inline Extent measure(rle, Py_ssize_t index, Keep keep) except *:
 
 
 cdef areas(tuple items):
-    result = empty(len(items), UINT64)
-    cdef pixel_t* pixels = <pixel_t*>data_of(result)
+    cdef cnp.ndarray result = np.empty(len(items), np.uint64)
+    cdef pixel_t* pixels = <pixel_t*>result.data
     cdef pixel_t largest = 0
     cdef Py_ssize_t i
     for i in range(len(items)):
@@ -137,16 +143,17 @@ def area(rles):
     cdef pixel_t pixels = <pixel_t>measure(rles, 0, ONLY_AREA).area
     if pixels > UINT32_MAX:
         return np.uint64(pixels)
-    # Indexing makes a scalar several times faster than np.uint32 does. The GIL is held throughout.
-    ONE_AREA_DATA[0] = <uint32_t>pixels
-    return ONE_AREA[0]
+    cdef uint32_t narrow = <uint32_t>pixels
+    return PyArray_Scalar(&narrow, UINT32, NULL)
 
 
 def boxes(rles):
     """The tightest box as float64 x, y, width, height: (4,), or (n, 4) for a list."""
     cdef tuple items = tuple(rles) if is_many(rles) else (rles,)
-    result = empty((len(items), 4)) if is_many(rles) else empty(4)
-    cdef double* box = <double*>data_of(result)
+    cdef cnp.npy_intp[2] shape = [len(items), 4]
+    cdef int axes = 1 + is_many(rles)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(axes, &shape[2 - axes], cnp.NPY_FLOAT64, False)
+    cdef double* box = <double*>result.data
     cdef Py_ssize_t i
     for i in range(len(items)):
         extent = measure(items[i], i, ONLY_EXTENT)

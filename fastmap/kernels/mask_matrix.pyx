@@ -1,20 +1,19 @@
 """fastmap.mask's `iou`: every pair from two lists of mask dicts, or from two lists of boxes."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport isfinite
-
-import numpy as np
 
 from fastmap.errors import InputError, shown
 
 from fastmap.kernels.boxes cimport Box, intersection, iou_given
 from fastmap.kernels.mask_dicts cimport read_all
-from fastmap.kernels.mask_numbers cimport check_output, data_of, numbers_in, read_boxes
+from fastmap.kernels.mask_numbers cimport check_output, numbers_in, read_boxes
 from fastmap.kernels.mask_overlap cimport corners, shared_area
 from fastmap.kernels.mask_runs cimport Extent, Mask, MaskPool, extent_of, new_pool
 
-cdef object empty = np.empty, FLOAT64 = np.dtype(np.float64)
+cnp.import_array()
 
 
 @cython.final
@@ -107,8 +106,9 @@ def iou(dt, gt, pyiscrowd):
     columns.read(gt)
     if (rows.masks == NULL) != (columns.masks == NULL):
         raise InputError("dt and gt must both be masks or both be boxes")
-    result = empty((rows.count, columns.count), FLOAT64, "F")
-    cdef double* ious = <double*>data_of(result)
+    cdef cnp.npy_intp[2] shape = [rows.count, columns.count]
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, True)
+    cdef double* ious = <double*>result.data
     cdef Py_ssize_t j
     flags = iter(pyiscrowd)
     for j in range(columns.count):

@@ -5,7 +5,6 @@ cdef inline double* numbers_in(Mask* buffer) noexcept:
     return <double*>buffer.ends
 
 
-cdef void* data_of(array) except? NULL
 cdef int check_output(double size, str what) except -1
 cdef int read_size(height, width, Mask* mask) except -1
 cdef Py_ssize_t read_numbers(values, str what, Mask* buffer) except -1

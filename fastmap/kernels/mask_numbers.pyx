@@ -4,9 +4,7 @@ Most calls are for one small mask, where NumPy's conversions and typed memoryvie
 the cost. A `buffer` is a mask that lends its memory to doubles, so that its pool frees them.
 """
 
-from cpython.buffer cimport (
-    PyBUF_ANY_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer,
-)
+cimport numpy as cnp
 from libc.string cimport memcpy
 
 import numpy as np
@@ -16,15 +14,8 @@ from fastmap.errors import InputError, shown
 from fastmap.kernels.mask_runs cimport Mask, pixel_t, reserve, set_size
 
 cdef pixel_t MOST_OUTPUT_BYTES = 2**34
-cdef object ndarray = np.ndarray, FLOAT64 = np.dtype(np.float64)
 
-
-cdef void* data_of(array) except? NULL:
-    """A contiguous array's memory."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_ANY_CONTIGUOUS)
-    PyBuffer_Release(&view)
-    return view.buf
+cnp.import_array()
 
 
 cdef int check_output(double size, str what) except -1:
@@ -84,25 +75,15 @@ cdef Py_ssize_t read_numbers(values, str what, Mask* buffer) except -1:
     return count
 
 
-cdef Py_ssize_t read_box_array(array, Mask* buffer) except -2:
-    """The count of rows in a float64 array, or -1 if its shape is not (n, 4)."""
-    cdef Py_buffer view
-    cdef Py_ssize_t row, field
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    try:
-        if view.ndim != 2 or view.shape[1] != 4:
-            return -1
-        reserve(buffer, 4 * view.shape[0])
-        for row in range(view.shape[0]):
-            for field in range(4):
-                memcpy(
-                    numbers_in(buffer) + 4 * row + field,
-                    <char*>view.buf + row * view.strides[0] + field * view.strides[1],
-                    sizeof(double),
-                )
-        return view.shape[0]
-    finally:
-        PyBuffer_Release(&view)
+cdef Py_ssize_t read_box_array(cnp.ndarray array, Mask* buffer) except -2:
+    """The count of rows, or -1 if the shape is not (n, 4)."""
+    if array.ndim != 2 or array.shape[1] != 4:
+        return -1
+    if cnp.PyArray_TYPE(array) != cnp.NPY_FLOAT64 or not cnp.PyArray_ISCARRAY_RO(array):
+        array = np.array(array, np.float64, order="C")
+    reserve(buffer, 4 * array.shape[0] + 1)  # Never nothing, as memcpy takes no NULL.
+    memcpy(numbers_in(buffer), array.data, 4 * array.shape[0] * sizeof(double))
+    return array.shape[0]
 
 
 cdef Py_ssize_t read_boxes(boxes, Mask* buffer) except -1:
@@ -117,8 +98,8 @@ cdef Py_ssize_t read_boxes(boxes, Mask* buffer) except -1:
         else:
             return count
     try:
-        usual = type(boxes) is ndarray and boxes.dtype is FLOAT64
-        count = read_box_array(boxes if usual else np.asarray(boxes, FLOAT64), buffer)
+        array = boxes if cnp.PyArray_CheckExact(boxes) else np.asarray(boxes, np.float64)
+        count = read_box_array(array, buffer)
     except (TypeError, ValueError, OverflowError):
         count = -1
     if count < 0:
