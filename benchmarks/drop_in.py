@@ -8,6 +8,7 @@ import copy
 import json
 import pickle
 from collections import defaultdict
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -24,10 +25,13 @@ CLASSES = {
 }
 
 
-def classes(tool: str) -> list:
+def classes(tool: str, with_entries: bool = False) -> list:
     import_module("numpy.ma")  # NumPy would load this on first use, once the clock runs.
     homes = (name.rpartition(".") for name in CLASSES[tool])
-    return [getattr(import_module(module), name) for module, _, name in homes]
+    coco, coco_eval = (getattr(import_module(module), name) for module, _, name in homes)
+    if with_entries and tool == "ultrafast-pycocotools":  # By default it leaves `evalImgs` empty.
+        coco_eval = partial(coco_eval, store_eval_imgs=True)
+    return [coco, coco_eval]
 
 
 def stats(evaluator) -> list[float]:
@@ -36,15 +40,38 @@ def stats(evaluator) -> list[float]:
     return [round(float(figure), 10) for figure in evaluator.stats]
 
 
+def evaluated(coco, coco_eval, truth: str, results):
+    known = coco(truth)
+    evaluator = coco_eval(known, known.loadRes(results), "bbox")
+    evaluator.evaluate()
+    return evaluator
+
+
 def from_list(tool: str, truth: str, results: str):
     """The usual calls, with the results as a list of dicts."""
     (coco, coco_eval), records = classes(tool), json.loads(Path(results).read_bytes())
+    return lambda: stats(evaluated(coco, coco_eval, truth, records))
+
+
+def from_array(tool: str, truth: str, results: str):
+    """The usual calls, with the results as an N x 7 array."""
+    import numpy as np
+
+    (coco, coco_eval), records = classes(tool), json.loads(Path(results).read_bytes())
+    lines = np.array([(r["image_id"], *r["bbox"], r["score"], r["category_id"]) for r in records])
+    del records
+    return lambda: stats(evaluated(coco, coco_eval, truth, lines))
+
+
+def per_class(tool: str, truth: str, results: str):
+    """The usual calls from files, and each class's AP from `eval`, as mmdetection takes it."""
+    coco, coco_eval = classes(tool)
 
     def call():
-        known = coco(truth)
-        evaluator = coco_eval(known, known.loadRes(records), "bbox")
-        evaluator.evaluate()
-        return stats(evaluator)
+        figures = stats(evaluator := evaluated(coco, coco_eval, truth, results))
+        precision = evaluator.eval["precision"]
+        planes = (precision[:, :, place, 0, -1] for place in range(precision.shape[2]))
+        return figures, round(sum(plane[plane > -1].sum() for plane in planes), 6)
 
     return call
 
@@ -55,8 +82,23 @@ def data_loader(tool: str, truth: str, _results: str):
 
     def call():
         known = coco(truth)
-        found = [known.loadAnns(known.getAnnIds(image)) for image in sorted(known.imgs)]
-        return len(known.anns), sum(map(len, found))
+        found = [known.loadAnns(known.getAnnIds([image])) for image in sorted(known.getImgIds())]
+        return sum(map(len, found))
+
+    return call
+
+
+def mask_loader(tool: str, truth: str, _results: str):
+    """The same, with each image's record and its annotations' dense masks, for 500 images."""
+    coco = classes(tool)[0]
+
+    def call():
+        known, rows = coco(truth), 0
+        for image in sorted(known.getImgIds())[:500]:
+            rows += known.loadImgs([image])[0]["height"]
+            for annotation in known.loadAnns(known.getAnnIds(imgIds=[image])):
+                rows += len(known.annToMask(annotation))
+        return rows
 
     return call
 
@@ -78,14 +120,14 @@ def in_batches(tool: str, truth: str, results: str, step=evaluate_as_usual, pick
     """torchvision's way: evaluate each batch, gather `evalImgs`, and accumulate."""
     import numpy as np
 
-    coco, coco_eval = classes(tool)
+    coco, coco_eval = classes(tool, with_entries=True)
     known, by_image = coco(truth), defaultdict(list)
-    images = [image for image in known.getImgIds() if known.getAnnIds(image) is not None]
+    images = [image for image in known.getImgIds() if known.getAnnIds([image]) is not None]
     for record in json.loads(Path(results).read_bytes()):
         by_image[record["image_id"]].append(record)
 
     def call():
-        evaluator, parts, seen = coco_eval(known, None, "bbox"), [], []
+        evaluator, parts, seen = coco_eval(known, coco(), "bbox"), [], []
         for start in range(0, len(images), BATCH):
             batch = list(np.unique(images[start : start + BATCH]))
             records = [record for image in batch for record in by_image[image]]
@@ -116,12 +158,10 @@ def by_hand(tool: str, truth: str, results: str):
 
 def reading_entries(tool: str, truth: str, results: str):
     """The usual calls from files, and then a look into every entry of `evalImgs`."""
-    coco, coco_eval = classes(tool)
+    coco, coco_eval = classes(tool, with_entries=True)
 
     def call():
-        known = coco(truth)
-        evaluator = coco_eval(known, known.loadRes(results), "bbox")
-        evaluator.evaluate()
+        evaluator = evaluated(coco, coco_eval, truth, results)
         return stats(evaluator), sum(len(e["dtIds"]) for e in evaluator.evalImgs if e is not None)
 
     return call
@@ -147,7 +187,10 @@ def lvis_classes(tool: str, truth: str, results: str):
 
 PATTERNS = {
     "list": from_list,
+    "array": from_array,
+    "per-class": per_class,
     "loader": data_loader,
+    "mask-loader": mask_loader,
     "torchvision": in_batches,
     "torchvision-ranks": across_ranks,
     "detr": by_hand,
@@ -171,7 +214,7 @@ def main() -> None:
         figures = race({tool: (PATTERNS[name], tool, *files) for tool in tools}, options.repeats)
         expected = next(iter(figures.values())).answer
         body = [
-            [*row, "" if own.failure else "agrees" if own.answer == expected else "differs"]
+            [*row, own.failure[:60] if own.failure else "agrees" if own.answer == expected else "differs"]
             for row, own in zip(rows(figures), figures.values(), strict=True)
         ]
         print(f"## {name}\n\n{PATTERNS[name].__doc__}\n\n{table((*HEADER, 'answer'), body)}\n")

@@ -1,9 +1,9 @@
 """Times the training-loop metric from the first update to the result, and measures its memory.
 
-    python -m benchmarks.metric [boxes] [masks] [memory] [--slow]
+    python -m benchmarks.metric [boxes] [small] [masks] [keypoints] [memory] [--slow]
 
 `--slow` adds torchmetrics, which takes a minute or so. Each tool gets ready-made batches in its own
-quickest form: hotcoco takes detections as one N x 7 array.
+quickest form: hotcoco takes detections as one N x 7 array, or as dicts if they have keypoints.
 """
 
 import ctypes
@@ -13,6 +13,7 @@ import pickle
 import sys
 import tracemalloc
 from collections import defaultdict
+from itertools import chain
 from types import ModuleType
 
 import numpy as np
@@ -21,6 +22,7 @@ from benchmarks.harness import HEADER, measure, race, rows, table
 from benchmarks.workloads import files, folder
 
 MASK_IMAGES = 64
+IOU_TYPES = {"segm": "segm", "keypoints": "keypoints"}  # By workload. The others have boxes.
 
 
 def torchmetrics_own():
@@ -40,7 +42,7 @@ def torchmetrics_own():
 
 
 def images_of(workload: str) -> tuple[list, list]:
-    """The classes, and each image with its annotations, N x 7 results and result masks."""
+    """The classes, and each image with its annotations, N x 7 results and their masks or poses."""
     kept = folder() / workload / "images.pickle"
     if not kept.exists():
         truth, results = (json.loads(path.read_bytes()) for path in files(workload))
@@ -52,10 +54,10 @@ def images_of(workload: str) -> tuple[list, list]:
         for image in truth["images"][: MASK_IMAGES if workload == "segm" else None]:
             id_, own = image["id"], found[image["id"]]
             lines = [(id_, *r.get("bbox", [0] * 4), r["score"], r["category_id"]) for r in own]
-            masks = [r["segmentation"] for r in own if "segmentation" in r]
+            shapes = [r[key] for r in own for key in ("segmentation", "keypoints") if key in r]
             for annotation in drawn[id_] if workload != "segm" else ():
-                del annotation["segmentation"]
-            images.append((image, drawn[id_], np.reshape(lines, (-1, 7)), masks))
+                annotation.pop("segmentation", None)
+            images.append((image, drawn[id_], np.reshape(lines, (-1, 7)), shapes))
         kept.write_bytes(pickle.dumps((truth["categories"], images)))
     return pickle.loads(kept.read_bytes())
 
@@ -76,7 +78,7 @@ def dense(segmentations: list, image: dict) -> np.ndarray:
 
 def batches_of(workload: str, size: int, tensors: bool) -> list[tuple[list, list]]:
     predictions, targets = [], []
-    for image, annotations, lines, masks in images_of(workload)[1]:
+    for image, annotations, lines, shapes in images_of(workload)[1]:
         keys = {
             "labels": ("category_id", int),
             "iscrowd": ("iscrowd", int),
@@ -87,11 +89,15 @@ def batches_of(workload: str, size: int, tensors: bool) -> list[tuple[list, list
         }
         prediction = {"scores": lines[:, 5].astype(np.float32), "labels": lines[:, 6].astype(int)}
         if workload == "segm":
-            prediction["masks"] = dense(masks, image)
+            prediction["masks"] = dense(shapes, image)
             target["masks"] = dense([each["segmentation"] for each in annotations], image)
         else:
-            prediction["boxes"] = lines[:, 1:5].astype(np.float32)
             target["boxes"] = np.reshape([each["bbox"] for each in annotations], (-1, 4))
+            if workload == "keypoints":
+                prediction["keypoints"] = np.reshape(shapes, (-1, 17, 3)).astype(np.float32)
+                target["keypoints"] = np.reshape([a["keypoints"] for a in annotations], (-1, 17, 3))
+            else:
+                prediction["boxes"] = lines[:, 1:5].astype(np.float32)
         if tensors:
             from torch import from_numpy
 
@@ -108,7 +114,7 @@ def epoch(make, workload: str, size: int, tensors: bool, read):
     batches = batches_of(workload, size, tensors)
 
     def run() -> float:
-        metric = make(box_format="xywh", iou_type="segm" if workload == "segm" else "bbox")
+        metric = make(box_format="xywh", iou_type=IOU_TYPES.get(workload, "bbox"))
         for batch in batches:
             metric.update(*batch)
         return read(metric.compute())
@@ -141,15 +147,21 @@ def hotcoco(workload: str, size: int):
     stacks = batches_of(workload, size, False) if masked else None
     batches = []
     for start in range(0, len(images), size):
-        listed, annotations, lines, _ = zip(*images[start : start + size], strict=True)
-        batches.append((list(listed), [a for own in annotations for a in own], np.vstack(lines)))
+        listed, annotations, lines, shapes = zip(*images[start : start + size], strict=True)
+        found = np.vstack(lines)
+        if workload == "keypoints":
+            found = [
+                {"image_id": int(id_), "score": score, "category_id": int(label), "keypoints": pose}
+                for (id_, *_, score, label), pose in zip(found.tolist(), chain(*shapes), strict=True)
+            ]
+        batches.append((list(listed), list(chain(*annotations)), found))
 
     def encoded(images: list) -> list:
         stacks = (image["masks"].view(np.uint8).transpose(1, 2, 0) for image in images)
         return [each for stack in stacks if stack.size for each in mask.encode(stack)]
 
     def run() -> float:
-        stream = StreamingEval(categories, "segm" if masked else "bbox")
+        stream = StreamingEval(categories, IOU_TYPES.get(workload, "bbox"))
         for number, batch in enumerate(batches):
             if masked:
                 for annotation, shape in zip(batch[1], encoded(stacks[number][1]), strict=True):
@@ -201,6 +213,8 @@ def report_times(workload: str, size: int, slow: bool) -> None:
         "fastmap.torchmetrics": (adapter, workload, size),
         "hotcoco": (hotcoco, workload, size),
     }
+    if workload == "keypoints":
+        del contenders["fastmap.torchmetrics"]  # torchmetrics has no such type.
     figures = race(contenders, repeats=3 if workload == "segm" else 5)
     if slow:
         figures |= race({"torchmetrics": (torchmetrics, workload, size)}, repeats=1)
@@ -222,11 +236,15 @@ def report_memory() -> None:
 
 
 if __name__ == "__main__":
-    chosen = {*sys.argv[1:]} - {"--slow"} or {"boxes", "masks", "memory"}
+    chosen = {*sys.argv[1:]} - {"--slow"} or {"boxes", "small", "masks", "keypoints", "memory"}
     if "boxes" in chosen:
         report_times("coco", 16, "--slow" in sys.argv)
         report_times("coco", 1, False)
+    if "small" in chosen:
+        report_times("tiny", 16, "--slow" in sys.argv)
     if "masks" in chosen:
         report_times("segm", 16, "--slow" in sys.argv)
+    if "keypoints" in chosen:
+        report_times("keypoints", 16, False)
     if "memory" in chosen:
         report_memory()
