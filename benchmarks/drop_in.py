@@ -214,7 +214,14 @@ def main() -> None:
         figures = race({tool: (PATTERNS[name], tool, *files) for tool in tools}, options.repeats)
         expected = next(iter(figures.values())).answer
         body = [
-            [*row, own.failure[:60] if own.failure else "agrees" if own.answer == expected else "differs"]
+            [
+                *row,
+                own.failure[:60]
+                if own.failure
+                else "agrees"
+                if own.answer == expected
+                else "differs",
+            ]
             for row, own in zip(rows(figures), figures.values(), strict=True)
         ]
         print(f"## {name}\n\n{PATTERNS[name].__doc__}\n\n{table((*HEADER, 'answer'), body)}\n")

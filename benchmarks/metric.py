@@ -152,7 +152,9 @@ def hotcoco(workload: str, size: int):
         if workload == "keypoints":
             found = [
                 {"image_id": int(id_), "score": score, "category_id": int(label), "keypoints": pose}
-                for (id_, *_, score, label), pose in zip(found.tolist(), chain(*shapes), strict=True)
+                for (id_, *_, score, label), pose in zip(
+                    found.tolist(), chain(*shapes), strict=True
+                )
             ]
         batches.append((list(listed), list(chain(*annotations)), found))
 

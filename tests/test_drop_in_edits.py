@@ -113,8 +113,7 @@ ACTIONS = sorted(name for name in vars(Client) if name.startswith("do_"))
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_sequence_of_edits(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr("fastmap.compat.accumulation._DICTS_AT_ONCE", 5)
+def test_any_sequence_of_edits(tmp_path, seed):
     scene = Scene.random(tmp_path, seed, "segm" if seed % 4 == 3 or seed % 8 == 2 else "bbox")
     actions = random.Random(seed).choices([*ACTIONS, "do_evaluate"], k=1 + seed % 7)
 

@@ -6,7 +6,6 @@ a client may have edited one range's entries and not another's.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,67 +17,43 @@ from fastmap.compat.grid import Grid
 from fastmap.compat.run import Run
 from fastmap.curves import Curve, Curves
 from fastmap.engine.grouping import group_members
-from fastmap.engine.lanes import UNCOUNTED, pack_lanes
+from fastmap.engine.lanes import UNCOUNTED
 from fastmap.engine.match_table import Hits, MatchTable, Objects
 from fastmap.errors import InputError, shown
+from fastmap.kernels.entry_outcomes import read_outcomes
 from fastmap.kernels.lazy_dicts import trace_back
 from fastmap.protocols import COCO
 from fastmap.tables import MOST_RECORDS, Array, offsets
-from fastmap.threads import even_ranges, run_tasks, thread_count
+from fastmap.threads import run_tasks, thread_count
 
 Arrays = tuple[Array, Array, Array]
 
 _EVERY_AREA = ((0.0, float("inf")),)
 _WORTH_A_THREAD = 100_000  # Detections.
-_DICTS_AT_ONCE = 4096  # Their float arrays of matches are ten times the size of the outcomes.
 
 
 def outcomes_of_dicts(entries: list[Any], keys: Keys, thresholds: int) -> Outcomes:
-    def joined(key: str, axis: int = 0) -> tuple[Array, Array]:
-        parts = list(map(itemgetter(key), entries))
-        sizes = [part.shape[1] for part in parts] if axis else list(map(len, parts))
-        blank = np.empty((thresholds, 0) if axis else 0, bool)
-        return np.array(sizes, np.int64), np.concatenate([blank, *parts], axis)
-
     try:
-        sizes, scores = joined(keys.scores)
-        match_sizes, matches = joined(keys.detection_matches, axis=1)
-        ignored_sizes, ignored = joined(keys.ignored_detections, axis=1)
-        object_sizes, skipped = joined(keys.ignored_objects)
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        outcomes = Outcomes(*read_outcomes(entries, keys, thresholds))
+    except InputError:
+        raise
+    except (LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(
             f"each per-image result must be None or a dict of arrays, with a row for each of "
             f"{thresholds} IoU thresholds ({type(error).__name__}: {error})"
         ) from None
-    if (sizes != match_sizes).any() or (sizes != ignored_sizes).any():
-        raise InputError(
-            f"{keys.scores}, {keys.detection_matches} and {keys.ignored_detections} of a per-image "
-            "result differ in their numbers of detections"
-        )
-    ignored = ignored != 0
-    counted = ~ignored.all(axis=0)
-    true, absorbed = (matches != 0) & ~ignored, ignored & counted
-    return Outcomes(
-        sizes,
-        np.diff(offsets(skipped == 0)[offsets(object_sizes)]),
-        finite_array(scores, keys.scores, 1),
-        counted,
-        pack_lanes(true.T[:, None]),
-        pack_lanes(absorbed.T[:, None]),
-    )
+    finite_array(outcomes.scores, keys.scores, 1)
+    return outcomes
 
 
 def _table_of_entries(entries: list[Any], grid: Grid, images: Array, keys: Keys) -> MatchTable:
     sources, in_use, origins, numbers = trace_back(entries)
     if any(source.thresholds != len(grid.thresholds) for source in sources):
         raise InputError("the per-image results were made with other IoU thresholds")
-    pieces = (in_use[slice(*span)] for span in even_ranges(len(in_use), _DICTS_AT_ONCE))
-    parts = [outcomes_of_dicts(piece, keys, len(grid.thresholds)) for piece in pieces]
-    first_source = len(parts)
+    parts = [outcomes_of_dicts(in_use, keys, len(grid.thresholds))]
     parts += [source.outcomes() for source in sources]
     pool = Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
     firsts = offsets(np.array([len(part.sizes) for part in parts]))
-    firsts = np.append([0], firsts[first_source:])
     del parts
 
     class_count = grid.shape[0] * grid.shape[1]

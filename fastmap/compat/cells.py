@@ -4,25 +4,24 @@ Each entry is a lazy dict that points at its `Cells`. Clients that gather entrie
 ranks never look inside, so merging reads whole columns and no dict is ever filled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastmap.compat.basics import Record, Versioned, collector_paused
+from fastmap.compat.basics import Record, Versioned, collector_paused, lazy
 from fastmap.engine.axes import Axis
 from fastmap.engine.grouping import group_members
 from fastmap.engine.lanes import Lanes, pack_lanes
 from fastmap.engine.match_table import MatchTable
+from fastmap.kernels.entries import CellReader, Matches
 from fastmap.kernels.lazy_dicts import spread
 from fastmap.tables import Array, Ids, offsets
 
 if TYPE_CHECKING:
     from fastmap.compat.run import Run
 
-# Clients take a match of 0 for none. This one is true, above 0, and 0 as an integer.
-MATCH_WITHOUT_NUMBER = 0.5
 COUNTED = 1  # The band of every area, under a protocol whose one range holds them all.
 
 
@@ -41,11 +40,6 @@ class Keys(NamedTuple):
     ignored_objects: str
     ignored_detections: str
 
-    def entry(self, *values: Any) -> Record:
-        entry: dict[Any, Any] = dict(zip(self, values, strict=True))
-        entry.pop(None, None)
-        return entry
-
 
 class Outcomes(NamedTuple):
     """All that the curves need of a sequence of entries. A lane is a threshold."""
@@ -56,23 +50,6 @@ class Outcomes(NamedTuple):
     counted: Array  # Whether a detection is a false positive in the lanes that are not set below.
     true: Array  # (detections, words)
     absorbed: Array
-
-
-def match_marks(ids: Sequence[Any]) -> Array:
-    """What stands for each annotation in the arrays of matches: its id, where that will do."""
-
-    def mark(id_: Any) -> float:
-        try:
-            return float(id_)
-        except (TypeError, ValueError, OverflowError):
-            return 0.0
-
-    try:
-        marks = np.array(ids, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        marks = np.array([mark(id_) for id_ in ids])
-    marks[(marks == 0) | (marks != marks)] = MATCH_WITHOUT_NUMBER
-    return marks
 
 
 def unpack_lanes(words: Array, count: int) -> Array:
@@ -119,10 +96,9 @@ class Cells(Versioned):
             detections=places[table.hits.detections],
             objects=object_places[table.hits.objects],
         )
-        self._dense: dict[int, tuple[Any, ...]] = {}
 
     def __getstate__(self) -> Record:
-        return {**super().__getstate__(), "_dense": {}}
+        return {key: value for key, value in super().__getstate__().items() if key != "contents"}
 
     def __deepcopy__(self, _memo: Any) -> "Cells":
         return self  # It hands out only copies.
@@ -184,39 +160,21 @@ class Cells(Versioned):
             by_detection(self.hits.absorbed),
         )
 
-    def _densify(self, area: int) -> tuple[Any, ...]:
-        """One area range's fields for all cells at once. Each entry takes its own slices."""
-        hits, skipped = self.hits, ~self.counted_objects[area]
-        cells = np.repeat(np.arange(len(self.numbers)), np.diff(self.object_starts))
-        order = np.lexsort((skipped, cells))  # Within a cell, ignored objects go last.
-        absorbed = self._hit_flags(hits.absorbed)[:, area]
-        hit, lane = np.nonzero(self._hit_flags(hits.true)[:, area] | absorbed)
-        detections, objects = hits.detections[hit], hits.objects[hit]
-
-        matches = np.zeros((self.thresholds, len(self.ids)))
-        matches[lane, detections] = match_marks(self.object_ids)[objects]
-        object_matches = np.zeros((self.thresholds, len(order)))
-        object_matches[lane, objects] = match_marks(self.ids)[detections]  # A crowd shows its last.
-        ignored = np.tile(~self.counted[area], (self.thresholds, 1))
-        ignored[lane, detections] = absorbed[hit, lane]
-        ids = [self.object_ids[place] for place in order.tolist()]
-        return ids, matches, object_matches[:, order], skipped[order].astype(np.int64), ignored
-
-    def contents(self, number: int) -> Record:
-        area, cell = divmod(number, len(self.numbers))
-        if area not in self._dense:
-            self._dense[area] = self._densify(area)
-        object_ids, matches, object_matches, skipped, ignored = self._dense[area]
-        own, theirs = self.spans(cell)
-        return self.keys.entry(
-            *self.owner(cell),
-            self.area_ranges[area],
-            self.cap,
-            self.ids[own],
-            object_ids[theirs],
-            matches[:, own].copy(),
-            object_matches[:, theirs].copy(),
-            self.scores[own].tolist(),
-            skipped[theirs].copy(),
-            ignored[:, own].copy(),
+    @lazy
+    def contents(self) -> Callable[[int], Record]:
+        """The function from an entry's number to its dict."""
+        hits = self.hits.take(np.argsort(self.hits.detections, kind="stable"))
+        starts = np.searchsorted(hits.detections, self.starts)
+        own, theirs = (
+            (places - np.repeat(firsts[:-1], np.diff(starts))).astype(np.int32)
+            for places, firsts in (
+                (hits.detections, self.starts),
+                (hits.objects, self.object_starts),
+            )
         )
+        counted, counted_objects = (
+            np.ascontiguousarray(flags).view(np.uint8)
+            for flags in (self.counted, self.counted_objects)
+        )
+        pairs = Matches(own, theirs, hits.true | hits.absorbed)
+        return CellReader(self, counted, counted_objects, starts, pairs).entry

@@ -193,10 +193,9 @@ class COCOeval(Evaluator, Talkative):
         if not objects and not found:
             return None
         ious, thresholds = self.ious[imgId, catId], self.params.iouThrs
-        fields = match_cell(
-            ranked(found, maxDet), objects, ious, thresholds, aRng, True, self._fm_excused(imgId)
-        )
-        return self._FM_KEYS.entry(imgId, catId, aRng, maxDet, *fields)
+        setting, found = (imgId, catId, aRng, maxDet), ranked(found, maxDet)
+        excused = self._fm_excused(imgId)
+        return match_cell(self._FM_KEYS, setting, found, objects, ious, thresholds, True, excused)
 
     def accumulate(self, p: Any = None) -> None:
         """Fill `eval` with the precision, recall and scores of each setting."""

@@ -190,11 +190,9 @@ class LVISEval(Evaluator):
         if not objects and not found:
             return None
         ious, thresholds = self.ious[img_id, cat_id], self.params.iou_thrs
+        setting, found = (img_id, cat_id, area_rng, None), ranked(found, None)
         excused = self.img_nel[img_id]
-        fields = match_cell(
-            ranked(found, None), objects, ious, thresholds, area_rng, False, excused
-        )
-        return _KEYS.entry(img_id, cat_id, area_rng, None, *fields)
+        return match_cell(_KEYS, setting, found, objects, ious, thresholds, False, excused)
 
     def accumulate(self) -> None:
         """Fill `eval` with the precision and recall of each setting."""

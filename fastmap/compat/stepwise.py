@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastmap.arguments import finite_array
-from fastmap.compat import mask
 from fastmap.compat.basics import Record
-from fastmap.compat.cells import COUNTED, match_marks, unpack_lanes
+from fastmap.compat.cells import COUNTED, Keys
 from fastmap.compat.dataset import Dataset
 from fastmap.compat.grid import Grid
 from fastmap.compat.inputs import annotation_dicts
@@ -22,22 +21,15 @@ from fastmap.engine.matching import Pairs, match_candidates
 from fastmap.errors import InputError, shown
 from fastmap.formats import coco
 from fastmap.kernels.annotation_dicts import id_in
+from fastmap.kernels.entries import Matches, area_of, counted_flags, entry_of_dicts
 from fastmap.kernels.matching import Kind
 from fastmap.protocols import COCO
 from fastmap.rules import Protocol
-from fastmap.tables import Array
 
 Groups = defaultdict[tuple[Any, Any], list[Record]]
 
 _SCORE = itemgetter("score")
-
-
-def area_of(record: Record) -> float:
-    if (area := record.get("area")) is not None:
-        return area if area > 0 else 0
-    if isinstance(shape := record.get("segmentation"), dict) and shape:
-        return mask.area(shape)
-    return max(record["bbox"][2], 0) * max(record["bbox"][3], 0)
+_MOST_KEPT_PAIRS = 500  # In a cell whose matches are kept for its next area range.
 
 
 def taking_part(dataset: Any, grid: Grid, protocol: Protocol) -> list[Record]:
@@ -115,61 +107,67 @@ def _rules(thresholds: tuple[float, ...]) -> tuple[Protocol, Lanes]:
     return protocol, Lanes(protocol)
 
 
+@lru_cache(1024)  # Most cells come again, unchanged, for each area range.
 def _matched(
-    ious: Any, shape: tuple[int, int], skipped: Array, reusable: list[bool], thresholds: Any
-) -> tuple[Array, Array, Array] | None:
-    """The threshold, the detection and the object of each match, in the order of choosing."""
-    protocol, lanes = _rules(tuple(np.ravel(thresholds).tolist()))
-    values = np.asarray(ious, np.float64)[: shape[0]]
-    if values.shape != shape or np.isnan(values).any():
-        raise InputError(
-            f"the similarities of {shape[0]} detections to {shape[1]} objects must be numbers in "
-            f"a matrix of that shape, not {shown(values)}"
-        )
+    ious: bytes, counted: bytes, reusable: bytes, thresholds: tuple[float, ...]
+) -> Matches | None:
+    protocol, lanes = _rules(thresholds)
+    values = np.frombuffer(ious).reshape(-1, len(counted))
+    if np.isnan(values).any():
+        raise InputError(f"similarities must be numbers, not {shown(values)}")
     rows, columns = np.nonzero(values >= lanes.floor)
     if not len(rows):
         return None
     pairs = Pairs(rows.astype(np.int32), columns.astype(np.int32), values[rows, columns])
-    bands = np.where(skipped, np.uint8(UNCOUNTED), np.uint8(COUNTED))
-    kinds = np.array(reusable, np.uint8) * np.uint8(Kind.REUSABLE)
+    bands = np.where(np.frombuffer(counted, bool), np.uint8(COUNTED), np.uint8(UNCOUNTED))
+    kinds = np.frombuffer(reusable, np.uint8) * np.uint8(Kind.REUSABLE)
     unused = pairs.objects[:0]
     objects = Objects(unused, unused, unused, bands, kinds)
-    hits = match_candidates(pairs, np.zeros(shape[0]), objects, lanes, protocol)
-    hit, lane = np.nonzero(unpack_lanes(hits.true | hits.absorbed, len(protocol.iou_thresholds)))
-    return lane, hits.detections[hit], hits.objects[hit]
+    hits = match_candidates(pairs, np.zeros(len(values)), objects, lanes, protocol)
+    return Matches(hits.detections, hits.objects, hits.true | hits.absorbed)
+
+
+def _matches(
+    ious: Any, detections: int, counted: bytes, reusable: bytes, thresholds: Any
+) -> Matches | None:
+    values = np.asarray(ious, np.float64)[:detections]
+    if values.shape != (detections, len(counted)):
+        raise InputError(
+            f"the similarities of {detections} detections to {len(counted)} objects must be "
+            f"numbers in a matrix of that shape, not {shown(values)}"
+        )
+    if not any(counted):  # Ignored objects wait for the regular ones, and here there are none.
+        counted = b"\1" * len(counted)
+    match = _matched if values.size <= _MOST_KEPT_PAIRS else _matched.__wrapped__
+    return match(
+        values.tobytes(), counted, reusable, tuple(np.asarray(thresholds).ravel().tolist())
+    )
 
 
 def match_cell(
+    keys: Keys,
+    setting: tuple[Any, ...],
     detections: list[Record],
     objects: list[Record],
     ious: Any,
     thresholds: Any,
-    area_range: Any,
     crowds: bool,
-    excused: Any = (),
-) -> tuple[Any, ...]:
-    """An entry's fields from the ids on. Unmatched detections of `excused` classes are ignored."""
-    low, high, count = area_range[0], area_range[1], len(thresholds)
-    for record in objects:
-        record["_ignore"] = int(bool(record["ignore"]) or not low <= area_of(record) <= high)
-    skipped = np.array([record["_ignore"] for record in objects], np.int64)
-    ids, object_ids = [d.get("id") for d in detections], [o.get("id") for o in objects]
-    matches, object_matches = np.zeros((count, len(ids))), np.zeros((count, len(objects)))
-    ignored = np.zeros(matches.shape, bool)
-    for place, record in enumerate(detections):
-        if not low <= area_of(record) <= high or (
-            excused and id_in(record, "category_id") in excused
-        ):
-            ignored[:, place] = True
+    excused: Any,
+) -> Record:
+    """The entry of an image, a class, an area range and a cap, which make up `setting`.
+
+    Unmatched detections of `excused` classes are ignored.
+    """
+    counted_objects = counted_flags(objects, setting[2], True)
+    counted, pairs = counted_flags(detections, setting[2], False), None
+    if excused:
+        classes = (id_in(record, "category_id") for record in detections)
+        counted = bytes(
+            flag and id_ not in excused for flag, id_ in zip(counted, classes, strict=True)
+        )
     if detections and objects and len(ious):
-        reusable = [crowds and bool(record.get("iscrowd")) for record in objects]
-        if found := _matched(ious, (len(ids), len(objects)), skipped, reusable, thresholds):
-            lanes, rows, columns = found
-            matches[lanes, rows] = match_marks(object_ids)[columns]
-            object_matches[lanes, columns] = match_marks(ids)[rows]
-            ignored[lanes, rows] = skipped[columns]
-    if len(objects) > 1 and any(record["_ignore"] for record in objects):
-        order = skipped.argsort(kind="stable")
-        object_ids = [object_ids[place] for place in order.tolist()]
-        object_matches, skipped = object_matches[:, order], skipped[order]
-    return ids, object_ids, matches, object_matches, list(map(_SCORE, detections)), skipped, ignored
+        reusable = bytes([crowds and bool(record.get("iscrowd")) for record in objects])
+        pairs = _matches(ious, len(detections), counted_objects, reusable, thresholds)
+    return entry_of_dicts(
+        keys, setting, detections, objects, counted, counted_objects, len(thresholds), pairs
+    )

@@ -8,13 +8,11 @@ holds a notice, which makes the json module ask for the items, and which no enco
 
 import numpy as np
 
-from cpython.dict cimport PyDict_SetItem
+from cpython.dict cimport PyDict_Clear, PyDict_SetItem, PyDict_Update
 
 from fastmap.kernels.types cimport offset_t
 
 cdef extern from "Python.h":
-    bint PyObject_GC_IsTracked(object)
-    void PyObject_GC_Track(void*)
     void PyObject_GC_UnTrack(void*)
 
 cdef str NOTICE = "unread: pass dict(entry)"
@@ -32,11 +30,8 @@ cdef class LazyDict(dict):
             if self.source is None:  # Another thread was first, and may have edited it since.
                 return self
             self.source = None
-            plain.clear(self)
-            if not PyObject_GC_IsTracked(self):
-                PyObject_GC_Track(<void*>self)
-            for key, value in contents.items():
-                plain.__setitem__(self, key, value)
+            PyDict_Clear(self)
+            PyDict_Update(self, contents)  # The collector now sees it, if it sees `contents`.
         return self
 
     def __reduce_ex__(self, _protocol):
