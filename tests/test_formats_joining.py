@@ -1,11 +1,13 @@
 """Two inputs find each other's images and classes, or say what they need."""
 
 import json
+from unittest import mock
 
 import pytest
 
 import fastmap
 from fastmap import InputError, InputWarning
+from fastmap.formats.sources import open_text
 from tests.support import require
 from tests.test_formats import bndbox, read, rows, voc, write
 
@@ -116,6 +118,15 @@ def test_coco_results_with_their_own_ids(tmp_path, on_disk):
     if on_disk:
         results = write(tmp_path, {"dt.json": json.dumps(results)}) / "dt.json"
     assert rows(*read(coco("a.jpg", "b.jpg"), results)) == [("2", "cat", BOX), ("2", None, BOX)]
+
+
+@pytest.mark.parametrize("beside", [{"images": 5}, {"images": [{}]}, {"categories": ["cat"]}, {}])
+def test_wrapped_results_are_read_once_and_whatever_stands_beside_them(tmp_path, beside):
+    results = {"annotations": [result(1, 5)], "categories": coco()["categories"], **beside}
+    path = write(tmp_path, {"dt.json": json.dumps(results)}) / "dt.json"
+    with mock.patch("fastmap.formats.coco.open_text", wraps=open_text) as opened:
+        assert rows(*read(coco("a.jpg"), path)) == [("1", "cat", BOX)]
+    assert opened.call_count == (2 if beside else 1)
 
 
 def test_own_ids_do_not_stand_in_for_a_name_that_is_unknown():

@@ -1,6 +1,8 @@
 """Reads COCO ground truth and results from files, parsed JSON, columns or arrays."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,21 @@ from fastmap.formats.columns import column_names, columns_of_array, read_columns
 from fastmap.formats.sources import JsonBytes, is_text, open_text
 from fastmap.tables import GroundTruth, Records
 
-__all__ = ["JsonBytes", "read_detections", "read_ground_truth", "read_objects"]
+__all__ = [
+    "JsonBytes",
+    "read_detections",
+    "read_ground_truth",
+    "read_listed_detections",
+    "read_objects",
+]
+
+_LISTS = {"images": IMAGES, "categories": CATEGORIES}
 
 
 def read_ground_truth(source: Any, iou_type: str = "bbox", threads: int = 1) -> GroundTruth:
     """Images, classes and objects. Of each object, only what `iou_type` needs is read."""
     schema = object_schema(iou_type)
-    schemas = {"images": IMAGES, "categories": CATEGORIES, "annotations": schema}
+    schemas = {**_LISTS, "annotations": schema}
     name = "ground_truth"
     lists: Lists | None = None
     keys: Any
@@ -53,6 +63,22 @@ def read_detections(
     return _read_records(source, "detections", result_schema(iou_type, own_areas), threads)
 
 
+def read_listed_detections(source: Any, iou_type: str, threads: int) -> tuple[Records, Lists]:
+    """Results, and any images and categories that come with them. Faults in those do no harm."""
+    # A pipe could not be read again after such a fault.
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        return _read_text(source, result_schema(iou_type, own_areas=False), threads, _LISTS)
+    found = read_detections(source, iou_type, threads)
+    if isinstance(source, Mapping) and "annotations" in source:
+        with suppress(InputError):
+            return found, {
+                key: read_dicts(source[key], found.source, schema)
+                for key, schema in _LISTS.items()
+                if type(source.get(key)) is list
+            }
+    return found, {}
+
+
 def read_objects(source: Any, iou_type: str = "bbox", threads: int = 1) -> Records:
     """Only the annotations of some ground truth, which may be given as a bare list."""
     return _read_records(source, "ground_truth", object_schema(iou_type), threads)
@@ -60,18 +86,30 @@ def read_objects(source: Any, iou_type: str = "bbox", threads: int = 1) -> Recor
 
 def _read_records(source: Any, name: str, schema: Schema, threads: int) -> Records:
     if is_text(source):
-        with open_text(source) as text:
-            name, document = text.name, Document(text, threads)
-            lists = document.lists({"annotations": schema})
+        return _read_text(source, schema, threads, {})[0]
+    is_wrapped = isinstance(source, Mapping) and "annotations" in source
+    found = _read(source["annotations"] if is_wrapped else source, name, schema)
+    return coco_tables.records(found, name, schema)
+
+
+def _read_text(
+    source: Any, schema: Schema, threads: int, beside: dict[str, Schema]
+) -> tuple[Records, Lists]:
+    """The records, and those of the lists `beside` them that are there, unless one is faulty."""
+    with open_text(source) as text:
+        document = Document(text, threads)
+        try:
+            lists = document.lists({"annotations": schema, **beside})
             if lists is None:
                 found = document.records(schema)
             else:
-                found = _annotations(lists, name, document.keys)
-    elif isinstance(source, Mapping) and "annotations" in source:
-        found = _read(source["annotations"], name, schema)
-    else:
-        found = _read(source, name, schema)
-    return coco_tables.records(found, name, schema)
+                found = _annotations(lists, text.name, document.keys)
+        except InputError:
+            if beside.keys().isdisjoint(document.keys):
+                raise
+            return _read_text(source, schema, threads, {})
+    others = {key: columns for key, columns in (lists or {}).items() if key in beside}
+    return coco_tables.records(found, text.name, schema), others
 
 
 def _annotations(lists: Lists, name: str, keys: list[Any]) -> dict[str, Any]:

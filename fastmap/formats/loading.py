@@ -4,26 +4,19 @@ Two COCO inputs that share their ids are read as they are. Anything else goes to
 """
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from fastmap.boxes import to_xywh
 from fastmap.errors import InputError
 from fastmap.formats import coco, coco_tables
-from fastmap.formats.coco_dicts import read_dicts
-from fastmap.formats.coco_fields import CATEGORIES, IMAGES
-from fastmap.formats.coco_json import Document
 from fastmap.formats.columns import column_names
 from fastmap.formats.options import InputOptions
-from fastmap.formats.sources import open_text
 from fastmap.tables import GroundTruth, Records
 
 __all__ = ["InputOptions", "load"]
 
 _OTHER_SUFFIXES = (".xml", ".txt", ".yaml", ".yml", ".csv", ".tsv", ".parquet", ".pq")
-_LISTS = {"images": IMAGES, "categories": CATEGORIES}
 
 
 def load(
@@ -38,8 +31,10 @@ def load(
         truth = coco.read_ground_truth(ground_truth, iou_type, threads)
         ground_truth = replace(truth, objects=_with_xywh(truth.objects, box_format))
     if found_format in ("coco", "ultralytics"):
-        found = _with_xywh(coco.read_detections(detections, iou_type, threads), options.box_format)
-        listing = _own_lists(detections, found, threads)
+        found, lists = coco.read_listed_detections(detections, iou_type, threads)
+        found, listing = _with_xywh(found, options.box_format), None
+        if lists:
+            listing = coco_tables.ground_truth(found, lists.get("images"), lists.get("categories"))
         is_plain = truth_format == found_format == "coco" and not _needs_joining(options)
         if is_plain and _share_ids(truth, found, listing):
             return ground_truth, found
@@ -105,21 +100,3 @@ def _with_xywh(records: Records, box_format: str | None) -> Records:
     if box_format is None or records.boxes is None:
         return records
     return replace(records, boxes=to_xywh(records.boxes, box_format))
-
-
-def _own_lists(source: Any, found: Records, threads: int) -> GroundTruth | None:
-    """Results with the images and categories that come with them, if any do."""
-    lists = None
-    with suppress(InputError):  # Results are valid whatever stands beside them.
-        if isinstance(source, Mapping) and "annotations" in source:
-            lists = {
-                key: read_dicts(source[key], found.source, schema)
-                for key, schema in _LISTS.items()
-                if type(source.get(key)) is list
-            }
-        elif isinstance(source, str | os.PathLike) and os.path.isfile(source):
-            with open_text(source) as text:
-                lists = Document(text, threads).lists(_LISTS)
-    if not lists:
-        return None
-    return coco_tables.ground_truth(found, lists.get("images"), lists.get("categories"))
