@@ -117,6 +117,7 @@ class COCO(Dataset, Talkative):
             )
         return [category["id"] for category in _having(found, "id", self._fm_listed_ids(catIds))]
 
+    @hook
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
         """The ids of the images, among those given, that hold every given class."""
         images, categories = self._fm_listed_ids(imgIds), self._fm_listed_ids(catIds)
@@ -170,7 +171,10 @@ class COCO(Dataset, Talkative):
             else:
                 target._fm_say_converting(resFile)
         target._fm_name, results = open_results(resFile, lazily=target._fm_can_defer("createIndex"))
-        check_images(results, target._fm_name, set(self.getImgIds()))
+        # A set of all the ids would cost more than a batch's results do.
+        is_indexed = "imgs" in vars(self) and not overrides(self, "getImgIds")
+        known = self.imgs.keys() if is_indexed else set(self.getImgIds())
+        check_images(results, target._fm_name, known)
 
         content = {"info": copy.deepcopy(listings.get("info", {}))}
         content["images"] = images_for(results, self)

@@ -1,7 +1,7 @@
 """Turns whatever a client gives as results into a data set."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
@@ -52,16 +52,16 @@ def open_results(given: Any, lazily: bool = True) -> tuple[str, Results | list[R
         raise fault or error from None
 
 
-def check_images(results: Results | list[Record], name: str, known: set[Any]) -> None:
+def check_images(results: Results | list[Record], name: str, known: Set[Any]) -> None:
     """Refuse results for an image that is not among the known ones."""
-    if isinstance(results, Results) and known.issuperset(results.images()):
+    if isinstance(results, Results) and known >= set(results.images()):
         return
     if isinstance(results, Results):
         ids = results.scored().image_ids
-    elif known.issuperset(distinct_ids(ids := read_dicts(results, name, _IMAGE_ONLY)["image_id"])):
+    elif known >= set(distinct_ids(ids := read_dicts(results, name, _IMAGE_ONLY)["image_id"])):
         return
     nothing, classes = Ids(np.empty(0, np.int64)), Ids(np.zeros(len(ids), np.int64))
-    images = Images(as_ids(known, "the list of images"))
+    images = Images(as_ids(set(known), "the list of images"))
     truth = GroundTruth(images, Categories(nothing, ()), Records("", nothing, nothing))
     place_inputs(truth, Records(name, ids, classes, locate=RecordNames("result")), 1, [])
 

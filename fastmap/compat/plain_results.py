@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.compat.basics import Record
 from fastmap.compat.results import Results
 from fastmap.errors import InputError
@@ -90,7 +91,9 @@ class PlainResults(Results):
     @staticmethod
     def of_array(rows: Array) -> "PlainResults":
         """Rows of image id, x, y, width, height, score and class id. The client may reuse them."""
-        return PlainResults(coco.read_detections(rows.copy()), _ARRAY_ROW)
+        is_plain = type(rows) is np.ndarray and rows.dtype.kind in "iuf"
+        kept = memory.copy(rows) if is_plain else rows.copy()
+        return PlainResults(coco.read_detections(kept), _ARRAY_ROW)
 
     @staticmethod
     def of_file(path: Any, threads: int) -> "PlainResults | None":
