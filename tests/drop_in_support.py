@@ -70,6 +70,11 @@ class Scene:
         return (kind or api.COCOeval)(truth, truth.loadRes(self.results_path), self.iou_type)
 
 
+class Stepwise(fastmap.COCOeval):
+    def evaluateImg(self, *arguments):
+        return super().evaluateImg(*arguments)
+
+
 def finish(evaluator, evaluate=True, summarize=True):
     if evaluate:
         evaluator.evaluate()

@@ -1,12 +1,14 @@
 """What is built late looks as if it had been there all along."""
 
 import copy
+import gc
 import json
 import os
 import pickle
 import signal
 import sys
 import threading
+import weakref
 from collections import OrderedDict
 from types import SimpleNamespace
 from unittest import mock
@@ -15,11 +17,21 @@ import numpy as np
 import pytest
 
 import fastmap
+from fastmap import COCO
 from fastmap.compat import pending
 from fastmap.compat.accumulation import RunCurves
 from fastmap.kernels.lazy_dicts import lazy_dict
-from tests.drop_in_support import Scene, assert_indistinguishable, finish, interface
+from tests.drop_in_support import (
+    IOU_TYPES,
+    Scene,
+    assert_equal,
+    assert_indistinguishable,
+    finish,
+    interface,
+)
 from tests.test_patch import passes
+
+OURS = interface("fastmap.compat")
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
 
@@ -214,3 +226,64 @@ def test_the_clients_list_is_the_data_sets_list(scene, is_copied):
         return before, after, results.dataset["annotations"] is rows
 
     assert_indistinguishable(client)
+
+
+def test_plain_use_builds_no_dicts(scene):
+    evaluator = scene.evaluator(OURS)
+    truth = evaluator.cocoGt
+    assert truth.loadCats(truth.getCatIds()) and truth.getImgIds()
+    finish(evaluator)
+    assert evaluator.evalImgs and evaluator.ious and truth._fm_unbuilt_images()
+    assert truth.loadImgs(truth.getImgIds())
+    assert truth._fm_source() and evaluator.cocoDt._fm_source()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_dicts_are_built_once_before_a_data_loader_forks(scene):
+    truth = COCO(scene.truth_path)
+    if not (child := os.fork()):
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert truth._fm_source() is None
+    assert truth.dataset == scene.truth
+
+
+def test_an_entry_behaves_as_a_dict_from_its_first_use(scene):
+    def fresh():
+        evaluator = scene.evaluator(OURS)
+        evaluator.evaluate()
+        return next(filter(None, evaluator.evalImgs))
+
+    keys = list(fresh())
+    assert len(keys) == len(fresh()) == 11
+    for plain in (dict(fresh()), {**fresh()}, fresh() | {}, {} | fresh(), fresh().copy()):
+        assert list(plain) == keys
+    assert "dtIds" in fresh() and "dtIds" in repr(fresh()) and fresh() != {}
+    assert fresh().get("maxDet") == fresh().pop("maxDet") == fresh().setdefault("maxDet") == 100
+    assert list(reversed(fresh())) == keys[::-1]
+    edited = fresh()
+    edited["maxDet"] = 5
+    del edited["aRng"]
+    assert (pickle.loads(pickle.dumps(edited))["maxDet"], len(edited)) == (5, 10)
+    with pytest.raises(KeyError):
+        fresh()["absent"]
+
+
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+def test_the_summary_is_the_same_with_and_without_the_arrays(tmp_path, iou_type):
+    evaluator = Scene.random(tmp_path, 3, iou_type).evaluator(OURS)
+    stats = finish(evaluator)["stats"]
+    evaluator.summarize()
+    assert_equal(evaluator.stats, stats)
+    assert type(evaluator.eval) is dict
+
+
+def test_an_entry_that_is_made_to_point_at_itself_is_collected(scene):
+    evaluator = scene.evaluator(OURS)
+    evaluator.evaluate()
+    entry = next(filter(None, evaluator.evalImgs))
+    entry["itself"], watched = entry, weakref.ref(entry["dtMatches"])
+    del entry, evaluator
+    gc.collect()
+    assert watched() is None
