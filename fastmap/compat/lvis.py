@@ -122,12 +122,11 @@ def best_rows(image_ids: Ids, scores: Array, cap: int) -> Array | None:
     axis = Axis(image_ids.take(firsts))
     if len(axis) == len(firsts) and np.diff(firsts, append=len(codes)).max(initial=0) <= cap:
         return None
-    groups = group_rows(axis.positions(image_ids, threads), len(axis), threads, scores=scores)
+    groups = group_rows(axis.positions(image_ids, threads), len(axis), threads)
     turns = np.argsort(groups.rows[groups.starts[:-1]])
     sizes = np.diff(groups.starts)
-    assert groups.keys is not None
     for image in np.flatnonzero(sizes > cap).tolist():
-        sort_groups(groups.keys, groups.rows, groups.starts[image : image + 2])
+        sort_groups(scores, groups.rows, groups.starts[image : image + 2])
     kept = np.minimum(sizes, cap)[turns]
     starts = offsets(kept)
     return groups.rows[np.repeat(groups.starts[turns] - starts[:-1], kept) + np.arange(starts[-1])]

@@ -15,16 +15,10 @@ from fastmap.threads import run_rows, run_tasks
 class Groups:
     starts: Array  # int64 (groups + 1,)
     rows: Array  # int32: group g is rows[starts[g]:starts[g + 1]].
-    keys: Array | None  # uint64 beside `rows`: keys that sort by falling score.
 
 
 def group_rows(
-    groups: Array,
-    group_count: int,
-    threads: int = 1,
-    *,
-    visit: Array | None = None,
-    scores: Array | None = None,
+    groups: Array, group_count: int, threads: int = 1, *, visit: Array | None = None
 ) -> Groups:
     """Group the rows, in the order of `visit` if given. Rows of a negative group are left out."""
 
@@ -36,13 +30,12 @@ def group_rows(
     pieces = run_rows(count, len(groups if visit is None else visit), threads)
     starts = offsets(np.sum([counts for _, counts in pieces], axis=0))
     rows = memory.empty(starts[-1], np.int32)
-    keys = None if scores is None else memory.empty(starts[-1], np.uint64)
     tasks, places = [], starts[:-1].copy()
     for piece, counts in pieces:
         tasks.append((piece.start, piece.stop, places))
         places = places + counts
-    run_tasks(lambda task: scatter_groups(groups, visit, *task, rows, scores, keys), tasks, threads)
-    return Groups(starts, rows, keys)
+    run_tasks(lambda task: scatter_groups(groups, visit, *task, rows), tasks, threads)
+    return Groups(starts, rows)
 
 
 def even_groups(starts: Array, size: int) -> list[tuple[int, int]]:

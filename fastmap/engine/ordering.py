@@ -42,14 +42,7 @@ def _by_class(table: MatchTable, score_ties: str, threads: int) -> Groups:
         visit = memory.full(int(table.rows.max()) + 1, -1, np.int32)
         visit[table.rows] = np.arange(len(table.rows), dtype=np.int32)
         visit = visit if len(visit) == len(table.rows) else visit[visit >= 0]
-    return group_rows(
-        table.categories, table.category_count, threads, visit=visit, scores=table.scores
-    )
-
-
-def _sort(groups: Groups, first: int, stop: int) -> None:
-    assert groups.keys is not None
-    sort_groups(groups.keys, groups.rows, groups.starts[first : stop + 1])
+    return group_rows(table.categories, table.category_count, threads, visit=visit)
 
 
 def _longest_first(starts: Array) -> list[tuple[int, int]]:
@@ -74,7 +67,7 @@ def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
     )
 
     def rank(run: tuple[int, int]) -> None:
-        _sort(groups, *run)
+        sort_groups(table.scores, groups.rows, groups.starts[run[0] : run[1] + 1])
         follow_order(ranking, *run, marks)
 
     run_tasks(rank, _longest_first(groups.starts), threads, "Ranking")
@@ -91,7 +84,7 @@ def cap_classes(table: MatchTable, cap: int, threads: int) -> MatchTable:
     categories[table.hits.detections] = table.categories[table.hits.detections]
 
     def drop_tail(category: int) -> None:
-        _sort(groups, category, category + 1)
+        sort_groups(table.scores, groups.rows, groups.starts[category : category + 2])
         categories[groups.rows[groups.starts[category] + cap : groups.starts[category + 1]]] = -1
 
     run_tasks(drop_tail, np.flatnonzero(np.diff(groups.starts) > cap).tolist(), threads)

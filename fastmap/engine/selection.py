@@ -12,7 +12,7 @@ from fastmap.engine.lanes import UNCOUNTED, Lanes
 from fastmap.engine.match_table import Objects
 from fastmap.engine.scope import Scope
 from fastmap.kernels.matching import Kind
-from fastmap.kernels.sorting import sort_groups
+from fastmap.kernels.sorting import sort_keys
 from fastmap.rules import Protocol
 from fastmap.tables import Array, Records
 from fastmap.threads import run_rows
@@ -45,7 +45,7 @@ def _repeats(*columns: Array) -> Array:
     """The rows that equal an earlier row. Only those that share a fingerprint are compared."""
     prints = fingerprints(*columns)
     order = np.arange(len(prints), dtype=np.int32)
-    sort_groups(prints, order, np.array([0, len(prints)], np.int64))
+    sort_keys(prints, order)
     shared = np.flatnonzero(prints[1:] == prints[:-1])
     if not len(shared):
         return np.empty(0, np.intp)
@@ -109,7 +109,8 @@ def select_objects(
         bands[shapes.unlabelled_objects] = UNCOUNTED
     ignored = objects.ignore if protocol.honour_ignore else None
     kinds = kinds_and_bands(bands, objects.crowd, objects.difficult, ignored, protocol)
-    return Objects(starts, rows, *(column.take(rows) for column in (categories, bands, kinds)))
+    wide_rows = rows.astype(np.intp)  # `take` would convert them each time.
+    return Objects(starts, rows, *(column.take(wide_rows) for column in (categories, bands, kinds)))
 
 
 def size_detections(shapes: Shapes, lanes: Lanes, protocol: Protocol) -> tuple[Array, Array | None]:

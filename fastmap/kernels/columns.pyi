@@ -12,8 +12,6 @@ def scatter_groups(
     stop: int,
     places: Array,
     rows: Array,
-    scores: Array | None,
-    keys: Array | None,
 ) -> None: ...
 def in_cells(
     images: Array,

@@ -3,8 +3,7 @@
 import numpy as np
 
 from fastmap.kernels.bands cimport BAND_BLOCK, band_block
-from fastmap.kernels.sorting cimport descending_key
-from fastmap.kernels.types cimport flag_t, index_t, offset_t, sort_key_t
+from fastmap.kernels.types cimport flag_t, index_t, offset_t
 
 
 def all_finite(const double[:] values):
@@ -63,13 +62,13 @@ def count_groups(
 
 def scatter_groups(
     const index_t[::1] groups, const index_t[::1] visit, Py_ssize_t start, Py_ssize_t stop,
-    offset_t[::1] places, index_t[::1] rows, const double[:] scores, sort_key_t[::1] keys,
+    offset_t[::1] places, index_t[::1] rows,
 ):
-    """Write the same rows from each group's place on, with their scores' sort keys if given."""
+    """Write the same rows from each group's place on."""
     cdef Py_ssize_t i, row, place
-    cdef bint direct = visit is None, scored = scores is not None
+    cdef bint direct = visit is None
     with nogil:
-        if direct and not scored and comes_in_runs(groups):
+        if direct and comes_in_runs(groups):
             while start < stop:
                 i = run_end(&groups[0], start, stop)
                 if groups[start] >= 0:
@@ -84,8 +83,6 @@ def scatter_groups(
                 place = places[groups[row]]
                 places[groups[row]] = place + 1
                 rows[place] = row
-                if scored:
-                    keys[place] = descending_key(scores[row])
 
 
 def in_cells(

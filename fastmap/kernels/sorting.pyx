@@ -10,6 +10,8 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from fastmap import memory
+
 from fastmap.kernels.types cimport index_t, offset_t, sort_key_t
 
 cdef enum:
@@ -104,30 +106,37 @@ cdef void sort_by_key(
         i += 1
 
 
-def sort_groups(sort_key_t[::1] keys, index_t[::1] items, const offset_t[::1] starts):
-    """Sort keys[starts[g]:starts[g + 1]] in place for each g, with `items` alongside."""
-    cdef Py_ssize_t group, longest = 0
+def sort_keys(sort_key_t[::1] keys, index_t[::1] items):
+    """Sort `keys` in place, with `items` alongside."""
+    cdef sort_key_t[::1] spare_keys = np.empty_like(keys)
+    cdef index_t[::1] spare_items = np.empty_like(items)
+    with nogil:
+        sort_by_key(&keys[0], &items[0], keys.shape[0], &spare_keys[0], &spare_items[0])
+
+
+def sort_groups(const double[:] scores, index_t[::1] rows, const offset_t[::1] starts):
+    """Put rows[starts[g]:starts[g + 1]] in the stable order of falling score, for each g.
+
+    Keys are made a group at a time, since fresh memory for all costs more than gathering them.
+    """
+    cdef Py_ssize_t group, i, count, longest = 0
     for group in range(starts.shape[0] - 1):
         longest = max(longest, starts[group + 1] - starts[group])
     if longest < 2:
         return
-    cdef sort_key_t[::1] spare_keys = np.empty(longest, np.uint64)
-    cdef index_t[::1] spare_items = np.empty(longest, np.int32)
+    cdef sort_key_t[::1] keys = memory.empty(2 * longest, np.uint64)
+    cdef index_t[::1] spare_rows = memory.empty(longest, np.int32)
+    cdef index_t* own
     with nogil:
         for group in range(starts.shape[0] - 1):
-            sort_by_key(
-                &keys[starts[group]], &items[starts[group]], starts[group + 1] - starts[group],
-                &spare_keys[0], &spare_items[0],
-            )
+            own, count = &rows[0] + starts[group], starts[group + 1] - starts[group]
+            for i in range(count):
+                keys[i] = descending_key(scores[own[i]])
+            sort_by_key(&keys[0], own, count, &keys[count], &spare_rows[0])
 
 
-def descending_order(const double[:] scores):
+def descending_order(scores):
     """The stable order of falling score, as int32."""
-    cdef Py_ssize_t i, count = scores.shape[0]
-    order = np.arange(count, dtype=np.int32)
-    cdef sort_key_t[::1] keys = np.empty(count, np.uint64)
-    with nogil:
-        for i in range(count):
-            keys[i] = descending_key(scores[i])
-    sort_groups(keys, order, np.array([0, count], np.int64))
+    order = np.arange(len(scores), dtype=np.int32)
+    sort_groups(scores, order, np.array([0, len(order)], np.int64))
     return order
