@@ -1,6 +1,5 @@
 """From precision peaks to the envelope, and from the envelope to average precision."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,8 @@ from fastmap.arguments import check_output_size
 from fastmap.engine.grouping import even_groups
 from fastmap.engine.lanes import UNCOUNTED, Lanes
 from fastmap.engine.match_table import MatchTable
-from fastmap.engine.ordering import Ranking, cap_classes, rank_table
+from fastmap.engine.ordering import Ranking, cap_classes, rank_hits
+from fastmap.engine.standings import Gaps, Standings
 from fastmap.engine.tracing import Trace
 from fastmap.kernels.matching import Kind
 from fastmap.kernels.peaks import Tracer
@@ -20,7 +20,8 @@ from fastmap.rules import Protocol
 from fastmap.tables import Array, offsets
 from fastmap.threads import run_tasks
 
-_DETECTIONS_PER_TASK = 1_000_000
+_HITS_PER_TASK = 200_000
+_WORTH_A_THREAD = 100_000  # Detections.
 
 
 def envelope(precision: Array, axis: int = -1, out: Array | None = None) -> Array:
@@ -68,20 +69,51 @@ class Curves:
             table = cap_classes(table, protocol.max_per_class, threads)
         self.table, self.protocol, self.threads = table, protocol, threads
         self.lanes = Lanes(protocol)
-        self.ranking = rank_table(table, protocol.score_ties, threads)
+        self.ranking = rank_hits(table, protocol.score_ties, threads)
+        self._gaps: dict[int | None, Gaps] = {}  # By cap.
+        self._resample: Standings | None = None
         # (area ranges, classes)
         self.object_counts = self._count_objects(slice(None))
         self.totals = self.object_counts.astype(np.float64)
         if protocol.crowds == "group" and protocol.group_weight != 1:
             groups = self._count_objects(table.objects.kinds == Kind.GROUP)
             self.totals = self.totals - groups + groups * protocol.group_weight
+        self.gaps()  # Now, as the curves that share them may be traced side by side.
 
-    def reranked(self, ranking: Ranking, object_counts: Array, totals: Array) -> "Curves":
+    def __getstate__(self) -> dict[str, Any]:
+        return {"uncapped": self.uncapped, "protocol": self.protocol, "threads": self.threads}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Curves(state["uncapped"], state["protocol"], state["threads"])))
+
+    @property
+    def curve_threads(self) -> int:
+        """How many curves are worth tracing side by side."""
+        return self.threads if len(self.table.scores) > _WORTH_A_THREAD else 1
+
+    def reranked(
+        self,
+        ranking: Ranking,
+        object_counts: Array,
+        totals: Array,
+        resample: Standings | None = None,
+    ) -> "Curves":
         """The same rules on an edited or resampled ranking, on one thread."""
-        other = copy(self)
+        other = object.__new__(Curves)
+        vars(other).update(vars(self))
         other.ranking, other.table, other.threads = ranking, ranking.table, 1
-        other.object_counts, other.totals = object_counts, totals
+        other.object_counts, other.totals, other._resample = object_counts, totals, resample
+        other._gaps = self._gaps if ranking is self.ranking else {}
         return other
+
+    def _lower_cap(self, cap: int | None) -> int | None:
+        """Matching has applied the largest cap already."""
+        return None if cap == max(self.protocol.max_detections, default=None) else cap
+
+    def gaps(self, cap: int | None = None) -> Gaps:
+        if (cap := self._lower_cap(cap)) not in self._gaps:
+            self._gaps[cap] = Gaps(self.ranking, self.lanes, cap, self.threads)
+        return self._gaps[cap]
 
     def _count_objects(self, chosen: Any) -> Array:
         objects, classes = self.table.objects, self.table.category_count
@@ -93,31 +125,33 @@ class Curves:
         counted = self.lanes.counted[:, [*range(band_count - 1), UNCOUNTED]]
         return counted.astype(np.int64) @ cells.reshape(band_count, classes)
 
-    def _blank_trace(self, area: int, cap: int | None) -> Trace:
+    def _blank_trace(self, area: int, cap: int | None, with_precision: bool = True) -> Trace:
         protocol, thresholds = self.protocol, len(self.protocol.iou_thresholds)
         categories = np.flatnonzero(self.totals[area]).astype(np.int32)
+        standings = self._resample
+        if with_precision and standings is None:
+            standings = self.gaps(cap).standings(self.lanes.counted[area])
         return Trace(
             categories,
             self.totals[area, categories],
-            self.lanes.counted[area],
             area * thresholds,
-            # Matching has applied the largest cap already.
-            None if cap == max(protocol.max_detections, default=None) else cap,
+            self._lower_cap(cap),
             protocol.precision_epsilon,
             protocol.group_weight,
             np.empty((thresholds, len(categories))),
             np.empty((thresholds, len(categories))),
+            standings,
         )
 
     def _run(self, trace: Trace) -> Array:
         """Fill the trace, and return its recall."""
-        tracer, starts = Tracer(self.ranking, trace), self.ranking.starts
-        runs = even_groups(np.append(starts[trace.categories], starts[-1]), _DETECTIONS_PER_TASK)
+        tracer, starts = Tracer(self.ranking, trace), self.ranking.hit_starts
+        runs = even_groups(np.append(starts[trace.categories], starts[-1]), _HITS_PER_TASK)
         run_tasks(lambda run: tracer.run(*run), runs, self.threads)
         return trace.found / trace.totals
 
     def recall(self, area: int, cap: int | None = None) -> Curve:
-        trace = self._blank_trace(area, cap)
+        trace = self._blank_trace(area, cap, with_precision=False)
         return Curve(trace.categories, self._run(trace))
 
     def _sample(self, trace: Trace, steps: Array, with_scores: bool) -> Curve:
@@ -125,7 +159,8 @@ class Curves:
         shape = (len(steps), *trace.found.shape)
         check_output_size(len(steps) * trace.found.size, "the precision array")
         peaks, scores = memory.full(shape, 0), memory.full(shape, 0) if with_scores else None
-        recall = self._run(replace(trace, steps=steps, peaks=peaks, notes=scores))
+        tops = self.gaps(trace.cap).top_scores if with_scores else None
+        recall = self._run(replace(trace, top_scores=tops, steps=steps, peaks=peaks, notes=scores))
         samples = envelope(peaks, axis=0, out=peaks).swapaxes(0, 1)
         return Curve(
             trace.categories, recall, samples, None if scores is None else scores.swapaxes(0, 1)
@@ -181,8 +216,7 @@ class Curves:
         """The curve whose samples average to the protocol's AP."""
         interpolation = self.protocol.interpolation
         if interpolation == "sampled":
-            is_resample = self.ranking.hit_copies is not None
-            return (self._sampled_means if is_resample else self.sampled)(area, cap)
+            return (self.sampled if self._resample is None else self._sampled_means)(area, cap)
         return (self._trapezoid if "trapezoid" in interpolation else self._summed)(area, cap)
 
     def arrays(self, undefined: float) -> tuple[Array, Array, Array]:
@@ -206,6 +240,8 @@ class Curves:
                     whole[block] = undefined
                     whole[block][..., curve.categories] = part
 
+        for cap in caps:
+            self.gaps(cap)
         run_tasks(fill, list(np.ndindex(outer)), self.threads)
         first, second, third = (
             np.moveaxis(a, (0, 1), (-2, -1)) for a in (precision, recall, scores)

@@ -9,6 +9,7 @@ each time, until so many are needed that they are cut from that same memory.
 import math
 import mmap
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -16,19 +17,29 @@ from numpy.typing import DTypeLike
 
 from fastmap.tables import Array
 
+Shape = int | tuple[int, ...]
+
 _ON_SMALL_PAGES = range(4 << 20, 128 << 20)  # Bytes.
 
 
-def empty(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
-    """Like `np.empty`. Pages that are never written cost nothing."""
+def _allocate(shape: Shape, dtype: DTypeLike, otherwise: Callable[..., Array]) -> Array:
     size = int(math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     if sys.platform == "linux" and size in _ON_SMALL_PAGES:
         with suppress(OSError):  # Out of memory, which NumPy then reports as MemoryError.
             return np.ndarray(shape, dtype, mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
-    return np.empty(shape, dtype)
+    return otherwise(shape, dtype)
 
 
-def full(shape: int | tuple[int, ...], value: float, dtype: DTypeLike = np.float64) -> Array:
+def empty(shape: Shape, dtype: DTypeLike = np.float64) -> Array:
+    """Like `np.empty`. Pages that are never written cost nothing."""
+    return _allocate(shape, dtype, np.empty)
+
+
+def zeros(shape: Shape, dtype: DTypeLike = np.float64) -> Array:
+    return _allocate(shape, dtype, np.zeros)
+
+
+def full(shape: Shape, value: float, dtype: DTypeLike = np.float64) -> Array:
     array = empty(shape, dtype)
     array.fill(value)
     return array

@@ -24,8 +24,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastmap.InputWarning")
 def tiny_tasks(monkeypatch):
     """Make small inputs take the paths that split work between threads."""
     monkeypatch.setattr(threads, "_FEWEST_ROWS_PER_THREAD", 7)
-    monkeypatch.setattr(ordering, "_DETECTIONS_PER_TASK", 9)
-    monkeypatch.setattr(curves, "_DETECTIONS_PER_TASK", 9)
+    monkeypatch.setattr(ordering, "_ROWS_PER_TASK", 4)
+    monkeypatch.setattr(curves, "_HITS_PER_TASK", 4)
     even_groups = matching.even_groups
     monkeypatch.setattr(matching, "even_groups", lambda starts, _: even_groups(starts, 11))
 

@@ -40,8 +40,6 @@ from fastmap.threads import run_tasks
 ERROR_KINDS = ("class", "localisation", "both", "duplicate", "background", "missed")
 TOTALS = ("false positives", "false negatives")
 
-_WORTH_A_THREAD = 50_000  # Detections.
-
 
 @dataclass(frozen=True)
 class ErrorBreakdown:
@@ -142,7 +140,8 @@ class _Fixer:
 
     def without_detections(self, removed: Array) -> float:
         curves = self.curves
-        ranking = replace(curves.ranking, bands=as_bands(~removed).take(curves.ranking.order))
+        table = replace(curves.table, bands=as_bands(~removed))
+        ranking = replace(curves.ranking, table=table, bands=table.bands[curves.ranking.positions])
         return self._ap(curves.reranked(ranking, curves.object_counts, curves.totals))
 
     def without_objects(self, removed: Array) -> float:
@@ -185,7 +184,7 @@ def error_breakdown(
     for kind in ("missed", TOTALS[1]):
         fixes[kind] = partial(fixer.without_objects, flags[kind])
     unfixed = partial(fixer.without_objects, np.zeros_like(unfound))
-    threads = result.curves.threads if len(false) > _WORTH_A_THREAD else 1
+    threads = result.curves.curve_threads
     *fixed, ap = run_tasks(lambda fix: fix(), [*fixes.values(), unfixed], threads)
     return ErrorBreakdown(
         lane.iou_threshold,

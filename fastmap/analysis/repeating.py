@@ -11,7 +11,8 @@ import numpy as np
 from fastmap.analysis.outcomes import images_of
 from fastmap.curves import Curves
 from fastmap.engine.lanes import pack_lanes
-from fastmap.engine.ordering import Ranking
+from fastmap.engine.ordering import Ranking, rank_detections, rank_hits
+from fastmap.engine.standings import Gaps, Standings
 from fastmap.errors import InputError
 from fastmap.kernels.repeats import repeat_hits, sum_weights
 from fastmap.rules import Protocol
@@ -48,24 +49,31 @@ class Plan:
 class Blocks:
     """A ranking's images by place, and the block of each detection that has a hit."""
 
-    def __init__(self, ranking: Ranking, may_merge: bool) -> None:
-        table, places = ranking.table, ranking.hit_places
-        self.ranking, self.images = ranking, images_of(table.starts).take(ranking.order)
+    def __init__(self, curves: Curves) -> None:
+        protocol, ranking, gaps = curves.protocol, curves.ranking, curves.gaps()
+        if protocol.max_per_class is not None:
+            ranking = rank_hits(curves.uncapped, protocol.score_ties, curves.threads)
+            gaps = Gaps(ranking, curves.lanes, None, curves.threads)
+        table, standings = ranking.table, gaps.standings(np.ones_like(curves.lanes.counted[0]))
+        order = rank_detections(table, protocol.score_ties, curves.threads).rows
+        self.ranking, self.class_starts, places = ranking, standings.starts, standings.places
+        self.images, self.bands = images_of(table.starts).take(order), table.bands.take(order)
         # A detection's hits become one, since each lane is set in one of them at most.
         first_hits = np.flatnonzero(np.diff(places, prepend=-1))
-        self.places, self.ranks = places[first_hits], ranking.hit_ranks[first_hits]
+        self.places, self.ranks = places[first_hits], ranking.ranks[first_hits]
         self.true, self.absorbed = (
             np.bitwise_or.reduceat(lanes, first_hits) for lanes in (ranking.true, ranking.absorbed)
         )
         opens = np.ones(len(self.images) + 1, bool)
         alike = np.flatnonzero(self.images[1:] == self.images[:-1])
-        earlier, later = (table.scores[ranking.order[alike + step]] for step in (0, 1))
+        earlier, later = (table.scores[order[alike + step]] for step in (0, 1))
         opens[alike[earlier == later] + 1] = False
-        opens[ranking.starts] = True
+        opens[self.class_starts] = True
         edges = np.flatnonzero(opens)
         following = np.searchsorted(edges, self.places, side="right")
         self.starts, self.stops = edges[following - 1], edges[following]
-        self.merged = (self.stops - self.starts == 1) & may_merge
+        # Of true positives in a row the last has the best precision, which is all an envelope sees.
+        self.merged = (self.stops - self.starts == 1) & (protocol.interpolation != "none")
 
     def within(self, cap: int | None) -> Array:
         return self.ranks < (MOST_RECORDS if cap is None else min(cap, MOST_RECORDS))
@@ -78,8 +86,8 @@ class Blocks:
         block_hits = np.searchsorted(starts, starts, side="right") - np.arange(len(starts))
         return Plan(
             self.images.take(kept),
-            before[self.ranking.starts].astype(np.int64),
-            np.searchsorted(places, self.ranking.starts).astype(np.int64),
+            before[self.class_starts].astype(np.int64),
+            np.searchsorted(places, self.class_starts).astype(np.int64),
             before[places],
             self.images[places],
             before[starts],
@@ -95,18 +103,18 @@ class Repeater:
         self.ranking, self.class_cap = curves.ranking, curves.protocol.max_per_class
         counted, own_lanes = curves.lanes.counted[area], _lanes_of(curves.protocol, area)
         # A detection outside the range is ignored in every lane where it is no true positive.
-        true, outside = blocks.true & own_lanes, ~counted[blocks.ranking.bands[blocks.places]]
+        true, outside = blocks.true & own_lanes, ~counted[blocks.bands[blocks.places]]
         absorbed = blocks.absorbed & own_lanes | (own_lanes & ~true) * outside[:, None]
         # Figures take precision only at the largest cap, so a lower one need only filter hits.
         hits = true.any(axis=1) & blocks.within(cap)
-        kept, never_wrong = counted.take(blocks.ranking.bands), (absorbed == own_lanes).all(axis=1)
+        kept, never_wrong = counted.take(blocks.bands), (absorbed == own_lanes).all(axis=1)
         kept[blocks.places] = hits | ~never_wrong
         hits |= absorbed.any(axis=1) & ~never_wrong
         self.true, self.absorbed, self.plan = true[hits], absorbed[hits], blocks.plan(kept, hits)
         if self.class_cap is not None:  # It counts ignored detections too.
             self.whole_plan = blocks.plan(np.ones_like(kept), hits)
 
-    def rank(self, weights: Array) -> Ranking:
+    def rank(self, weights: Array) -> tuple[Ranking, Standings]:
         starts, hit_starts, sources, places, copies = self.plan.repeat(weights)
         if self.class_cap is not None:
             whole_starts, _, _, whole_places, _ = self.whole_plan.repeat(weights)
@@ -129,7 +137,7 @@ class Tally:
         self.ranking, true = curves.ranking, blocks.true & _lanes_of(curves.protocol, area)
         hits = np.flatnonzero(true.any(axis=1) & blocks.within(cap))
         places, true, absorbed = blocks.places[hits], true[hits], (blocks.absorbed & true)[hits]
-        categories = np.searchsorted(self.ranking.starts, places, side="right") - 1
+        categories = np.searchsorted(blocks.class_starts, places, side="right") - 1
         keys = np.vstack([true.T, absorbed.T, categories.astype(np.uint64)])
         order = np.lexsort(keys)
         opens = np.append(True, np.diff(keys[:, order]).any(axis=0))[: len(order)]
@@ -138,7 +146,7 @@ class Tally:
         self.lanes = true[firsts], absorbed[firsts]
         self.class_sizes = np.bincount(categories[firsts], minlength=curves.table.category_count)
 
-    def rank(self, weights: Array) -> Ranking:
+    def rank(self, weights: Array) -> tuple[Ranking, Standings]:
         copies = sum_weights(self.images, self.starts, weights).ravel()
         starts = offsets(np.tile(self.class_sizes, len(weights)))
         lanes = (np.tile(own, (len(weights), 1)) for own in self.lanes)
@@ -155,14 +163,9 @@ def _lanes_of(protocol: Protocol, area: int) -> Array:
 
 def _repeated(
     ranking: Ranking, starts: Array, hit_starts: Array, places: Array, copies: Array, *lanes: Array
-) -> Ranking:
-    return replace(
-        ranking,
-        starts=starts,
-        hit_starts=hit_starts,
-        hit_places=places,
-        hit_ranks=np.zeros_like(places),
-        hit_copies=copies.astype(np.int32, copy=False),
-        true=lanes[0],
-        absorbed=lanes[1],
+) -> tuple[Ranking, Standings]:
+    ranks, (true, absorbed) = np.zeros_like(places), lanes
+    return (
+        replace(ranking, hit_starts=hit_starts, ranks=ranks, true=true, absorbed=absorbed),
+        Standings(starts, places, copies.astype(np.int32, copy=False), are_copies=True),
     )

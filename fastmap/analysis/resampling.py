@@ -12,7 +12,6 @@ from fastmap.analysis.outcomes import images_of
 from fastmap.analysis.repeating import Blocks, Repeater, Tally
 from fastmap.curves import Curves
 from fastmap.engine.grouping import group_rows
-from fastmap.engine.ordering import rank_table
 from fastmap.errors import InputError
 from fastmap.figures import Figure, headline
 from fastmap.kernels.matching import Kind
@@ -53,10 +52,12 @@ class _Curve:
             groups = sum_weights(*self.groups, weights).ravel()
             totals = counts - groups + groups * protocol.group_weight
         shape = len(protocol.area_ranges), len(counts)
+        ranking, standings = self.ranker.rank(weights)
         curves = self.curves.reranked(
-            self.ranker.rank(weights),
+            ranking,
             np.broadcast_to(counts, shape),
             np.broadcast_to(totals.astype(np.float64), shape),
+            standings,
         )
         measure = curves.average_precision if self.with_precision else curves.recall
         curve = measure(self.area, self.cap)
@@ -95,13 +96,9 @@ class Resampler:
     def __init__(self, result: Result, figures: Mapping[str, Figure]) -> None:
         curves, protocol = result.curves, result.protocol
         self.figures, self.legend, self.protocol = figures, result.legend, protocol
-        ranking = curves.ranking
-        if protocol.max_per_class is not None:
-            if protocol.interpolation == "trapezoid-sloped":
-                raise InputError("max_per_class with the sloped trapezoid cannot be resampled")
-            ranking = rank_table(curves.uncapped, protocol.score_ties, curves.threads)
-        # Of true positives in a row the last has the best precision, which is all an envelope sees.
-        blocks = Blocks(ranking, may_merge=protocol.interpolation != "none")
+        if protocol.max_per_class is not None and protocol.interpolation == "trapezoid-sloped":
+            raise InputError("max_per_class with the sloped trapezoid cannot be resampled")
+        blocks = Blocks(curves)
         self.headline = headline(protocol)
         measures = defaultdict(set)
         for figure in (self.headline, *figures.values()):
@@ -111,7 +108,7 @@ class Resampler:
             for place, wanted in measures.items()
         }
         table = curves.table
-        cells = len(blocks.places) + len(table.starts) + len(ranking.order) // 64
+        cells = len(blocks.places) + len(table.starts) + len(blocks.images) // 64
         cells += table.category_count * len(protocol.iou_thresholds) * 2
         if "trapezoid" in protocol.interpolation:
             cells += table.category_count * len(protocol.iou_thresholds) * 32

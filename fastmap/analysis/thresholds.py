@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmap.analysis.outcomes import FALSE, TRUE, Outcomes, checked_score, class_position, outcomes
+from fastmap.engine.ordering import rank_detections
 from fastmap.result import JSON_VERSION, Result, json_ready
 from fastmap.tables import Array
 from fastmap.text import Row, format_table
@@ -108,8 +109,9 @@ def _pooled(lane: Outcomes, chosen: Any = True, objects: Any = True) -> _Scores:
 
 
 def _by_class(result: Result, lane: Outcomes) -> Iterator[_Scores]:
-    ranking, table = result.curves.ranking, lane.table
-    scores, statuses = table.scores.take(ranking.order), lane.statuses.take(ranking.order)
+    table = lane.table
+    ranking = rank_detections(table, "image", result.curves.threads)
+    scores, statuses = table.scores.take(ranking.rows), lane.statuses.take(ranking.rows)
     counts = np.bincount(table.objects.categories[lane.counted], minlength=table.category_count)
     for (start, stop), count in zip(pairwise(ranking.starts), counts.tolist(), strict=True):
         own, own_statuses = scores[start:stop][::-1], statuses[start:stop][::-1]

@@ -15,8 +15,6 @@ from fastmap.threads import run_tasks
 
 Value = TypeVar("Value")
 
-_WORTH_A_THREAD = 100_000  # Detections.
-
 
 def _reduce(
     curves: Curves, figures: Iterable[Figure], reduce: Callable[[Figure, Array, Array], Value]
@@ -37,8 +35,7 @@ def _reduce(
             reduced[figure] = reduce(figure, values, curve.categories)
         return reduced
 
-    threads = curves.threads if len(curves.table.scores) > _WORTH_A_THREAD else 1
-    parts = run_tasks(reduce_curve, list(sharing), threads, "Averaging")
+    parts = run_tasks(reduce_curve, list(sharing), curves.curve_threads, "Averaging")
     return {figure: value for part in parts for figure, value in part.items()}
 
 

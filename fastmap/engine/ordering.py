@@ -1,4 +1,4 @@
-"""Ranks each class's detections by falling score, across all images."""
+"""Ranks each class's hits, or all its detections, by falling score across all images."""
 
 from dataclasses import dataclass, replace
 
@@ -8,70 +8,101 @@ from fastmap import memory
 from fastmap.engine.grouping import Groups, even_groups, group_rows
 from fastmap.engine.lanes import UNCOUNTED
 from fastmap.engine.match_table import MatchTable
-from fastmap.kernels.ordering import follow_order, index_hits
-from fastmap.kernels.sorting import sort_groups
-from fastmap.tables import Array, offsets
+from fastmap.kernels.ordering import follow_hits
+from fastmap.kernels.sorting import sort_groups, sort_keys
+from fastmap.kernels.standings import BUCKETS_PER_HIT, fill_buckets
+from fastmap.tables import Array
 from fastmap.threads import run_tasks
 
-_DETECTIONS_PER_TASK = 60_000
+_ROWS_PER_TASK = 15_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
-    """A match table in rank order, class by class. A place is an index into `order`."""
+    """A match table's hits in rank order, class by class. A detection's hits stand together."""
 
     table: MatchTable
-    starts: Array  # int64 (classes + 1,)
-    order: Array  # int32 positions in the table
-    bands: Array  # by place
+    turns: Array | None  # By position: the order of equal scores, unless it is the table's own.
     hit_starts: Array  # int64 (classes + 1,)
-    hit_order: Array  # int32 indexes into table.hits; the columns below follow it.
-    hit_places: Array
-    hit_ranks: Array
+    hit_turns: Array  # int32, like the next two.
+    positions: Array
+    ranks: Array
+    bands: Array
+    scores: Array
     true: Array
     absorbed: Array
-    # int32: how many times in a row each hit stands, in a resample. Every place then counts, so
-    # `order` and `bands` are not read, and a detection has one hit at most.
-    hit_copies: Array | None = None
+    buckets: Array  # See kernels/standings.pyx.
 
 
-def _by_class(table: MatchTable, score_ties: str, threads: int) -> Groups:
-    """Group by class, visiting in the order that the stable sort then keeps for equal scores."""
-    visit = None
-    if score_ties == "input" and len(table.rows) and table.rows[0] >= 0:
-        visit = memory.full(int(table.rows.max()) + 1, -1, np.int32)
-        visit[table.rows] = np.arange(len(table.rows), dtype=np.int32)
-        visit = visit if len(visit) == len(table.rows) else visit[visit >= 0]
-    return group_rows(table.categories, table.category_count, threads, visit=visit)
+def _turns(table: MatchTable, score_ties: str) -> Array | None:
+    return table.rows if score_ties == "input" and len(table.rows) and table.rows[0] >= 0 else None
+
+
+def _in_turn(turns: Array) -> Array:
+    """The stable order of rising turns."""
+    order = np.arange(len(turns), dtype=np.int32)
+    sort_keys(turns.astype(np.uint64), order)
+    return order
+
+
+def _all_in_turn(turns: Array) -> Array:
+    """`_in_turn` for distinct turns that leave few numbers out, which need no sorting."""
+    order = memory.full(int(turns.max()) + 1, -1, np.int32)
+    order[turns] = np.arange(len(turns), dtype=np.int32)
+    return order if len(order) == len(turns) else order[order >= 0]
 
 
 def _longest_first(starts: Array) -> list[tuple[int, int]]:
     """Runs of classes. A common class that came last would keep the other threads waiting."""
-    runs = even_groups(starts, _DETECTIONS_PER_TASK)
+    runs = even_groups(starts, _ROWS_PER_TASK)
     return sorted(runs, key=lambda run: starts[run[0]] - starts[run[1]])
 
 
-def rank_table(table: MatchTable, score_ties: str, threads: int) -> Ranking:
-    groups, hits = _by_class(table, score_ties, threads), table.hits
-    marks = np.zeros((len(table.scores) // 32 + 1, 2), np.uint32)
-    hit_counts = np.zeros(table.category_count, np.int64)
-    index_hits(hits.detections, table.categories, marks, hit_counts)
+def rank_hits(table: MatchTable, score_ties: str, threads: int) -> Ranking:
+    hits, turns = table.hits, _turns(table, score_ties)
+    positions = hits.detections.astype(np.intp)
+    # The sort is stable, so the order of visiting settles ties.
+    visit = None if turns is None else _in_turn(turns.take(positions))
+    groups = group_rows(table.categories.take(positions), table.category_count, visit=visit)
+    scores, indexes = table.scores.take(positions), memory.empty((3, len(hits)), np.int32)
+    true, absorbed = memory.empty((2, *hits.true.shape), np.uint64)
     ranking = Ranking(
         table,
+        turns,
         groups.starts,
-        groups.rows,
-        memory.empty(len(groups.rows), np.uint8),
-        offsets(hit_counts),
-        *memory.empty((3, len(hits)), np.int32),
-        *memory.empty((2, *hits.true.shape), np.uint64),
+        hit_turns=indexes[0],
+        positions=indexes[1],
+        ranks=indexes[2],
+        bands=memory.empty(len(hits), np.uint8),
+        scores=memory.empty(len(hits)),
+        true=true,
+        absorbed=absorbed,
+        buckets=memory.zeros(BUCKETS_PER_HIT * len(hits) + 2 * table.category_count, np.int32),
     )
 
     def rank(run: tuple[int, int]) -> None:
-        sort_groups(table.scores, groups.rows, groups.starts[run[0] : run[1] + 1])
-        follow_order(ranking, *run, marks)
+        starts = groups.starts[run[0] : run[1] + 1]
+        sort_groups(scores, groups.rows, starts)
+        follow_hits(ranking, groups.rows, scores, starts[0], starts[-1])
+        fill_buckets(ranking, *run, ranking.buckets)
 
     run_tasks(rank, _longest_first(groups.starts), threads, "Ranking")
     return ranking
+
+
+def rank_detections(table: MatchTable, score_ties: str, threads: int, fewest: int = 2) -> Groups:
+    """Each class's positions in rank order. Those with fewer than `fewest` stay unsorted."""
+    turns = _turns(table, score_ties)
+    visit = None if turns is None else _all_in_turn(turns)
+    groups = group_rows(table.categories, table.category_count, threads, visit=visit)
+
+    def sort(run: tuple[int, int]) -> None:
+        starts = groups.starts[run[0] : run[1] + 1]
+        if np.diff(starts).max(initial=0) >= fewest:
+            sort_groups(table.scores, groups.rows, starts)
+
+    run_tasks(sort, _longest_first(groups.starts), threads)
+    return groups
 
 
 def cap_classes(table: MatchTable, cap: int, threads: int) -> MatchTable:
@@ -79,14 +110,10 @@ def cap_classes(table: MatchTable, cap: int, threads: int) -> MatchTable:
 
     This can follow matching, because a detection's match depends only on better ones.
     """
-    groups = _by_class(table, "input", threads)
+    groups = rank_detections(table, "input", threads, fewest=cap + 1)
     categories = np.where(table.bands == UNCOUNTED, np.int32(-1), table.categories)
     categories[table.hits.detections] = table.categories[table.hits.detections]
-
-    def drop_tail(category: int) -> None:
-        sort_groups(table.scores, groups.rows, groups.starts[category : category + 2])
+    for category in np.flatnonzero(np.diff(groups.starts) > cap).tolist():
         categories[groups.rows[groups.starts[category] + cap : groups.starts[category + 1]]] = -1
-
-    run_tasks(drop_tail, np.flatnonzero(np.diff(groups.starts) > cap).tolist(), threads)
     hits = table.hits.take(categories[table.hits.detections] >= 0)
     return replace(table, categories=categories, hits=hits)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fastmap.engine.standings import Standings
 from fastmap.tables import Array
 
 
@@ -18,13 +19,14 @@ class Trace:
 
     categories: Array  # int32 (columns,)
     totals: Array  # float64 (columns,): the weight of the objects to find.
-    counted: Array  # bool, by band: one stretch of bands.
     first_lane: int
     cap: int | None
     epsilon: float
     group_weight: float
     found: Array  # (thresholds, columns): the weight of the true positives.
     wrong: Array  # (thresholds, columns): false positives; filled only along with `peaks`.
+    standings: Standings | None = None  # Recall alone needs none, outside a resample.
+    top_scores: Array | None = None  # By class; needed for `notes` with `steps`.
     steps: Array | None = None
     slots: Array | None = None
     peaks: Array | None = None

@@ -1,25 +1,19 @@
 """Puts detections in the orders that matching and curves walk."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport uint32_t
 
 import numpy as np
 
 from fastmap.kernels.prefetch cimport prefetch
 from fastmap.kernels.sorting cimport descending_key, sort_by_key
 from fastmap.kernels.types cimport flag_t, index_t, lanes_t, offset_t, sort_key_t
-from fastmap.kernels.words cimport count_ones
 
 cdef enum:
     LOOK_AHEAD = 96
-    BLOCK = 512
 
 ctypedef struct Cell:
     double last_score
     offset_t count
-
-ctypedef struct Mark:
-    uint32_t bits, first
 
 
 def order_images(
@@ -78,69 +72,28 @@ def order_images(
                     categories[i] |= -((ranks[i] >= cell_cap) | (i - start >= image_cap))
 
 
-def index_hits(
-    const index_t[::1] detections, const index_t[::1] categories, uint32_t[:, ::1] marks,
-    offset_t[::1] counts,
+def follow_hits(
+    ranking, const index_t[::1] order, const double[::1] scores, Py_ssize_t start, Py_ssize_t stop
 ):
-    """Count the hits of each class, and fill the zeroed `marks`, which stay small enough to cache.
-
-    For each 32 detections they hold a bit for each one that has a hit, and the first of those hits.
-    """
-    cdef Py_ssize_t hit
-    cdef index_t position
-    with nogil:
-        for hit in reversed(range(detections.shape[0])):
-            position = detections[hit]
-            marks[position >> 5, 0] |= 1U << (position & 31)
-            marks[position >> 5, 1] = hit
-            counts[categories[position]] += 1
-
-
-def follow_order(ranking, Py_ssize_t first, Py_ssize_t stop, const uint32_t[:, ::1] all_marks):
-    """Fill a Ranking's columns for a run of classes whose `order` is sorted.
-
-    The reads leap all over the table. Taking a block at a time lets them overlap.
-    """
+    """Fill a stretch of a Ranking's columns. `order` points into the table's hits and `scores`."""
     table, hits = ranking.table, ranking.table.hits
-    cdef const index_t[::1] order = ranking.order, ranks = table.ranks, detections = hits.detections
-    cdef const flag_t[::1] bands = table.bands
+    cdef const index_t[::1] detections = hits.detections, ranks = table.ranks, turns = ranking.turns
     cdef const lanes_t[:, ::1] true = hits.true, absorbed = hits.absorbed
+    cdef index_t[::1] positions = ranking.positions, ranked_ranks = ranking.ranks
+    cdef index_t[::1] ranked_turns = ranking.hit_turns
+    cdef const flag_t[::1] bands = table.bands
     cdef flag_t[::1] ranked_bands = ranking.bands
-    cdef index_t[::1] hit_order = ranking.hit_order, hit_places = ranking.hit_places
-    cdef index_t[::1] hit_ranks = ranking.hit_ranks
+    cdef double[::1] ranked_scores = ranking.scores
     cdef lanes_t[:, ::1] ranked_true = ranking.true, ranked_absorbed = ranking.absorbed
-    cdef Py_ssize_t start = ranking.starts[first], end = ranking.starts[stop]
-    cdef Py_ssize_t out = ranking.hit_starts[first], place, count, i, hit, word
-    cdef const Mark* marks = <const Mark*>&all_marks[0, 0]
-    cdef Mark mark
-    cdef index_t position
-    cdef index_t places[BLOCK]
-    cdef index_t nearest[BLOCK]
-    with nogil:
-        while start < end:
-            count = 0
-            for place in range(start, min(start + BLOCK, end)):
-                position = order[place]
-                ranked_bands[place], places[count] = bands[position], place
-                count += marks[position >> 5].bits >> (position & 31) & 1
-            for i in range(count):
-                position = order[places[i]]
-                mark = marks[position >> 5]
-                hit = mark.first + count_ones(mark.bits & ((1U << (position & 31)) - 1))
-                nearest[i] = hit
-                prefetch(&detections[hit])
-                prefetch(&true[hit, 0])
-                prefetch(&absorbed[hit, 0])
-                prefetch(&ranks[position])
-            for i in range(count):
-                place, hit, position = places[i], nearest[i], order[places[i]]
-                while detections[hit] < position:  # Some before it have several hits.
-                    hit += 1
-                while hit < detections.shape[0] and detections[hit] == position:
-                    hit_order[out], hit_places[out], hit_ranks[out] = hit, place, ranks[position]
-                    for word in range(true.shape[1]):
-                        ranked_true[out, word] = true[hit, word]
-                        ranked_absorbed[out, word] = absorbed[hit, word]
-                    out += 1
-                    hit += 1
-            start += BLOCK
+    cdef Py_ssize_t i, word
+    cdef bint has_turns = turns is not None
+    with nogil:  # The reads leap all over the table. Short loops let them overlap.
+        for i in range(start, stop):
+            positions[i], ranked_scores[i] = detections[order[i]], scores[order[i]]
+        for i in range(start, stop):
+            ranked_ranks[i], ranked_bands[i] = ranks[positions[i]], bands[positions[i]]
+            ranked_turns[i] = turns[positions[i]] if has_turns else positions[i]
+        for word in range(true.shape[1]):
+            for i in range(start, stop):
+                ranked_true[i, word] = true[order[i], word]
+                ranked_absorbed[i, word] = absorbed[order[i], word]

@@ -18,18 +18,6 @@ cdef extern from *:
     int trailing_zeros "fastmap_trailing_zeros"(uint64_t word) noexcept nogil
 
 
-cdef inline int byte_sum(uint64_t word) noexcept nogil:
-    """The sum of the bytes, which must fit in one."""
-    return word * 0x0101010101010101ULL >> 56
-
-
-cdef inline int count_ones(uint64_t word) noexcept nogil:
-    """Adds neighbours in ever wider fields, since not every x86-64 has the instruction."""
-    word -= word >> 1 & 0x5555555555555555ULL
-    word = (word & 0x3333333333333333ULL) + (word >> 2 & 0x3333333333333333ULL)
-    return byte_sum((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0FULL)
-
-
 cdef inline uint64_t word_at(const uint8_t* p) noexcept nogil:
     """The first byte is the lowest on any machine. Compilers make one load of this."""
     return (

@@ -1,0 +1,48 @@
+"""Where each hit stands among the detections that count. See kernels/standings.pyx."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.ordering import Ranking
+from fastmap.kernels.standings import add_up_gaps, count_gaps
+from fastmap.tables import MOST_RECORDS, Array
+from fastmap.threads import run_rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Standings:
+    """A place is the number of counted detections that come earlier, class after class."""
+
+    starts: Array  # int64 (classes + 1,): each class's first place.
+    places: Array  # int32 by hit
+    sizes: Array  # int32 by hit: the places that its detection takes, which is 0 if uncounted.
+    are_copies: bool = False  # In a resample, a hit stands as many times as it takes places.
+
+
+class Gaps:
+    """The detections under a cap that lie between hits, counted by band."""
+
+    def __init__(self, ranking: Ranking, lanes: Lanes, cap: int | None, threads: int) -> None:
+        self._ranking, bands = ranking, [*range(len(lanes.area_edges) + 1), UNCOUNTED]
+        size, cap = len(ranking.table.scores), MOST_RECORDS if cap is None else cap
+
+        def count(rows: slice) -> tuple[Array, Array, Array]:
+            return count_gaps(
+                ranking, len(bands) - 1, min(cap, MOST_RECORDS), rows.start, rows.stop
+            )
+
+        # Each thread has counts of its own, which together should not outgrow the table.
+        pieces = run_rows(count, size, min(threads, 2 + size // (1 + len(ranking.scores))))
+        self._rows = [
+            (bands[row], counts[row]) for counts, occurs, _ in pieces for row in occurs.nonzero()[0]
+        ]
+        self.top_scores = np.max(
+            [tops for _, _, tops in pieces], axis=0
+        )  # -inf for an empty class.
+
+    def standings(self, counted: Array) -> Standings:
+        """`counted` flags the bands that count."""
+        rows = [row for band, row in self._rows if counted[band]]
+        return Standings(*add_up_gaps(rows, self._ranking.hit_starts, self._ranking.bands, counted))
