@@ -29,7 +29,9 @@ def pose_boxes(const double[:, :, ::1] poses, double[:, ::1] boxes):
 
 cdef inline double beyond(double value, double start, double size) noexcept nogil:
     """The distance to an interval widened by its own size on each side."""
-    return larger(0.0, start - size - value) + larger(0.0, value - (start + size * 2))
+    # Clamping a value, not a length to 0, keeps compilers from branching.
+    cdef double low = start - size, high = start + size * 2
+    return (larger(low, value) - value) + (larger(value, high) - high)
 
 
 def pose_similarities(
