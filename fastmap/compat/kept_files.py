@@ -15,7 +15,7 @@ from fastmap.kernels.json_records import python_value
 from fastmap.threads import even_ranges, run_tasks
 
 _BYTES_PER_TASK = 1 << 22
-_PIECE = 1 << 18
+_PIECE = 1 << 15  # Bytes. The parser reuses so small a tree, and touches no fresh memory for it.
 _TOKEN = re.compile(r"[^ \t\r\n]")
 _BOUNDARY = re.compile(rb"\}\s*,\s*\{")
 
