@@ -8,6 +8,7 @@ This module needs torch and torchmetrics. Nothing else in fastmap imports it.
 import io
 import pickle
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,13 @@ def _pickled(value: Any) -> torch.Tensor:
 
 def _bytes(tensor: torch.Tensor) -> bytes:
     return tensor.cpu().numpy().tobytes()
+
+
+def _states_every_area(target: Batch) -> bool:
+    """One look at the whole batch. Going through its images would cost as much as matching them."""
+    with suppress(KeyError, TypeError, ValueError, RuntimeError):  # Not all are alike, or there.
+        return torch.cat([image["area"] for image in target]).min().item() > 0
+    return False
 
 
 class _BuiltInsOnly(pickle.Unpickler):
@@ -114,10 +122,10 @@ class MeanAveragePrecision(Metric):
     def _feed(self, metrics: Metrics, preds: Any, target: Any) -> Ious:
         preds, target = as_dicts(preds, "preds"), as_dicts(target, "target")
         ious: Ious = [{} for _ in preds] if self.extended_summary else []
-        cap = self.max_detection_thresholds[-1]
+        cap, is_stated = self.max_detection_thresholds[-1], _states_every_area(target)
         for (iou_type, average), metric in metrics.items():
             from_masks = iou_type == "bbox" and "segm" in self.iou_type
-            found, drawn = preds, with_stated_areas(target, from_masks)
+            found, drawn = preds, target if is_stated else with_stated_areas(target, from_masks)
             if iou_type == "segm":  # So that a mask's own area decides its size range.
                 found = [image | {"boxes": None} for image in found]
             metric.update(found, drawn)
@@ -134,7 +142,7 @@ class MeanAveragePrecision(Metric):
 
     def update(self, preds: Batch, target: Batch) -> None:
         if len(self._metrics) == 1:
-            self._ious += self._feed(self._metrics, preds, target)
+            self._ious.extend(self._feed(self._metrics, preds, target))
         else:  # One metric may refuse a batch that another has taken.
             batch = self._empty_metrics()
             self._add(batch, self._feed(batch, preds, target))

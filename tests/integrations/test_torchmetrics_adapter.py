@@ -71,6 +71,15 @@ def test_keys_types_and_numbers_are_torchmetrics(options, seed):
     assert_same(ours.compute(), theirs.compute())
 
 
+@pytest.mark.parametrize("iou_type", ["bbox", ("bbox", "segm")])
+def test_areas_that_are_all_stated_are_taken_as_they_are(iou_type):
+    pairs = pairs_of(0)
+    for _, target in pairs:
+        target["area"] = 1 + 900.0 * torch.arange(len(target["labels"]))
+    ours, theirs = (feed(kind(iou_type=iou_type), pairs, 2) for kind in (Ours, torchmetrics_own()))
+    assert_same(ours.compute(), theirs.compute())
+
+
 def test_calling_gives_the_batch_s_figures_and_keeps_the_total():
     ours, theirs = Ours(), torchmetrics_own()()
     for prediction, target in pairs_of(1):
