@@ -73,7 +73,7 @@ class Result:
         self.figures = summary_figures(protocol)
         usual = [headline(protocol, threshold) for threshold in (None, 0.5, 0.75)]
         whole_set = [figure for figure in self.figures.values() if figure.crowd_index is None]
-        values = means(self.curves, {*usual, *whole_set}, legend.frequencies)
+        values = means(self.curves, dict.fromkeys([*usual, *whole_set]), legend.frequencies)
         self.map, self.map50, self.map75 = (values[figure] for figure in usual)
         self.summary: dict[str, float] = {
             name: values[figure] if figure in values else self._at_crowding(figure)
