@@ -12,6 +12,8 @@ import numpy as np
 
 from fastmap import memory
 
+from fastmap.kernels.pages cimport will_write
+
 cdef enum:
     SPARE_ROOM = 2 << 20
 
@@ -169,6 +171,7 @@ cdef class Table:
                     if added.size:
                         self.pad(field, which)
                         buffer = &self.buffers[field][which]
+                        will_write(buffer.data + buffer.size, added.size)
                         memcpy(buffer.data + buffer.size, added.data, added.size)
                         buffer.size += added.size
         self.count += chunk.rows.count
