@@ -29,7 +29,6 @@ from fastmap.threads import run_tasks, thread_count
 Arrays = tuple[Array, Array, Array]
 
 _EVERY_AREA = ((0.0, float("inf")),)
-_WORTH_A_THREAD = 100_000  # Detections.
 
 
 def outcomes_of_dicts(entries: list[Any], keys: Keys, thresholds: int) -> Outcomes:
@@ -151,8 +150,9 @@ class RunCurves:
         curves, cap = self._curves, self.wanted.caps[place]
         if is_precision and (area, cap) not in self._traced:  # The other areas will follow.
             settings = [(other, cap) for other in range(len(self.wanted.bounds))]
-            threads = curves.threads if len(curves.table.scores) > _WORTH_A_THREAD else 1
-            traced = run_tasks(lambda setting: curves.sampled(*setting), settings, threads)
+            traced = run_tasks(
+                lambda setting: curves.sampled(*setting), settings, curves.curve_threads
+            )
             self._traced.update(zip(settings, traced, strict=True))
         curve = self._traced.get((area, cap)) or curves.recall(area, cap)
         values = curve.recall if curve.samples is None or not is_precision else curve.samples
