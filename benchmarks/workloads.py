@@ -1,6 +1,7 @@
 """The named workloads, and their files: `python -m benchmarks.workloads [NAME ...]` writes them.
 
 Files go to NAME/gt.json and NAME/dt.json under .workloads/, or under $FASTMAP_WORKLOADS.
+$FASTMAP_DRAW numbers another draw of the same shapes, on which nothing has been tuned.
 """
 
 import gzip
@@ -8,7 +9,7 @@ import json
 import os
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -31,16 +32,20 @@ def dumped(records: Iterator[Record], indent: int | None = None) -> Iterator[str
     yield closing if opening == separator else "[]"
 
 
+def draw() -> int:
+    return int(os.environ.get("FASTMAP_DRAW", 0))
+
+
 @dataclass(frozen=True)
 class Workload:
-    generate: Callable[[], Data]
+    generate: partial[Data]
     options: dict[str, Any] = field(default_factory=dict)  # Keywords of `fastmap.evaluate`.
     results_name: str = "dt.json"
     indent: int | None = None
     string_ids: bool = False
 
     def write(self, truth_path: Path, results_path: Path) -> None:
-        truth, results = self.generate()
+        truth, results = self.generate(seed=self.generate.keywords["seed"] + 1000 * draw())
         truth_path.parent.mkdir(parents=True, exist_ok=True)
         truth_path.write_text(json.dumps(truth, indent=self.indent))
         if results_path.suffix == ".jsonl":
@@ -160,7 +165,8 @@ WORKLOADS = MAIN | ODD
 
 
 def folder() -> Path:
-    return Path(os.environ.get("FASTMAP_WORKLOADS", ROOT / ".workloads"))
+    home = Path(os.environ.get("FASTMAP_WORKLOADS", ROOT / ".workloads"))
+    return home / f"draw-{draw()}" if draw() else home
 
 
 def files(name: str) -> tuple[Path, Path]:

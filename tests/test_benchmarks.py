@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 import sys
+from functools import partial
 
 import pytest
 
@@ -21,13 +22,20 @@ def test_chunked_writing_gives_the_bytes_of_json_dump(monkeypatch, indent, count
 
 @pytest.mark.parametrize("name", ["dt.json", "dt.jsonl", "dt.json.gz"])
 def test_every_file_form_holds_the_same_results(tmp_path, name):
-    def generate():
-        return generators.boxes(images=2)
-
+    generate = partial(generators.boxes, images=2, seed=0)
     workloads.Workload(generate).write(tmp_path / "gt.json", tmp_path / name)
     assert inputs.parsed(str(tmp_path / name)) == list(generate()[1])
     if name.endswith(".gz"):
         assert gzip.decompress((tmp_path / name).read_bytes()).startswith(b"[{")
+
+
+def test_each_draw_has_files_of_its_own(tmp_path, monkeypatch):
+    def results(draw):
+        monkeypatch.setenv("FASTMAP_DRAW", draw)
+        return workloads.files("tiny")[1].read_bytes()
+
+    monkeypatch.setenv("FASTMAP_WORKLOADS", str(tmp_path))
+    assert results("0") != results("1") != results("0")
 
 
 @pytest.mark.parametrize(("name", "iou_type"), [("masks", "segm"), ("keypoints", "keypoints")])
@@ -88,7 +96,7 @@ def test_a_race_is_sound_only_if_fastmap_finishes_and_agrees(answers, is_sound):
 def test_the_benchmark_times_a_users_own_files(tmp_path):
     require("pycocotools"), require("matplotlib")
     files = tmp_path / "gt.json", tmp_path / "dt.json"
-    workloads.Workload(lambda: generators.boxes(images=3, classes=3)).write(*files)
+    workloads.Workload(partial(generators.boxes, images=3, classes=3, seed=0)).write(*files)
     outputs = [
         f"--{kind}={tmp_path / kind}.{suffix}"
         for kind, suffix in [("json", "json"), ("markdown", "md"), ("chart", "png")]
@@ -108,7 +116,7 @@ def test_fastmap_gives_the_references_summary_through_each_interface(
     tmp_path, monkeypatch, interface
 ):
     files = tmp_path / "gt.json", tmp_path / "dt.json"
-    workloads.Workload(lambda: generators.boxes(images=3, classes=3)).write(*files)
+    workloads.Workload(partial(generators.boxes, images=3, classes=3, seed=0)).write(*files)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     options = {"iou_thresholds": [0.25, 0.5], "max_detections": [1, 10, 50]}
     job = {"interface": interface, "truth": files[0], "results": files[1], "string_ids": False}
