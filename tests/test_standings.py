@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastmap import threads
+from fastmap import evaluate, threads
 from fastmap.engine.lanes import UNCOUNTED, Lanes
 from fastmap.engine.match_table import Hits, MatchTable
 from fastmap.engine.ordering import rank_detections, rank_hits
@@ -71,3 +71,13 @@ def test_places_equal_those_of_a_full_sort(kind, ties, monkeypatch):
             assert np.array_equal(standings.places, before[places[ranking.positions]])
             assert np.array_equal(standings.sizes, counts[ranking.positions])
             assert np.diff(standings.starts).tolist() == [(own & counts).sum() for own in by_class]
+
+
+@pytest.mark.parametrize("zeros", [(-0.0, 0.0), (0.0, -0.0)])
+def test_hits_that_score_zeros_of_both_signs_rank_below_a_higher_score(zeros):
+    """Rounded logits give both zeros."""
+    boxes = np.array([[0, 0, 9, 9], [20, 0, 9, 9], [40, 0, 9, 9], [60, 0, 9, 9]])
+    ids = {"image_id": [1] * 4, "category_id": [1] * 4}
+    truth = {key: column[:2] for key, column in (ids | {"bbox": boxes}).items()}
+    results = ids | {"bbox": boxes, "score": [*zeros, 1, 2]}
+    assert evaluate(truth, results).map == 0.5

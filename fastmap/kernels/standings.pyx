@@ -6,7 +6,7 @@ pass over the table counts the detections in each gap. To find a gap, the class'
 cut into buckets that say which hits they hold. Most hold none, and the others are searched.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 import numpy as np
 
@@ -36,7 +36,8 @@ cdef inline Ruler ruler_of(
     cdef Ruler ruler = Ruler(0, 0, count * BUCKETS_PER_HIT, start * BUCKETS_PER_HIT + 2 * category)
     if count:
         ruler.top = scores[start]
-        ruler.scale = (ruler.last - 1) / (ruler.top - scores[start + count - 1])
+        # Without fabs, a range from -0.0 to 0.0 would give a scale of -inf.
+        ruler.scale = (ruler.last - 1) / fabs(ruler.top - scores[start + count - 1])
     return ruler
 
 
