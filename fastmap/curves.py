@@ -1,6 +1,7 @@
 """From precision peaks to the envelope, and from the envelope to average precision."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from fastmap.kernels.matching import Kind
 from fastmap.kernels.peaks import Tracer
 from fastmap.rules import Protocol
 from fastmap.tables import Array, offsets
-from fastmap.threads import run_tasks
+from fastmap.threads import even_ranges, run_tasks
 
+_CAPS_AT_ONCE = 4  # The gaps of one cap take about as much memory as the hits.
 _HITS_PER_TASK = 200_000
 _WORTH_A_THREAD = 100_000  # Detections.
 
@@ -110,10 +112,10 @@ class Curves:
         """Matching has applied the largest cap already."""
         return None if cap == max(self.protocol.max_detections, default=None) else cap
 
-    def gaps(self, cap: int | None = None) -> Gaps:
-        if (cap := self._lower_cap(cap)) not in self._gaps:
-            self._gaps[cap] = Gaps(self.ranking, self.lanes, cap, self.threads)
-        return self._gaps[cap]
+    def gaps(self, cap: int | None = None, keep: bool = True) -> Gaps:
+        cap = self._lower_cap(cap)
+        gaps = self._gaps.get(cap) or Gaps(self.ranking, self.lanes, cap, self.threads)
+        return self._gaps.setdefault(cap, gaps) if keep else gaps
 
     def _count_objects(self, chosen: Any) -> Array:
         objects, classes = self.table.objects, self.table.category_count
@@ -125,11 +127,11 @@ class Curves:
         counted = self.lanes.counted[:, [*range(band_count - 1), UNCOUNTED]]
         return counted.astype(np.int64) @ cells.reshape(band_count, classes)
 
-    def _blank_trace(self, area: int, cap: int | None, with_precision: bool = True) -> Trace:
+    def _blank_trace(self, area: int, cap: int | None, with_standings: bool = True) -> Trace:
         protocol, thresholds = self.protocol, len(self.protocol.iou_thresholds)
         categories = np.flatnonzero(self.totals[area]).astype(np.int32)
         standings = self._resample
-        if with_precision and standings is None:
+        if with_standings and standings is None:
             standings = self.gaps(cap).standings(self.lanes.counted[area])
         return Trace(
             categories,
@@ -151,25 +153,33 @@ class Curves:
         return trace.found / trace.totals
 
     def recall(self, area: int, cap: int | None = None) -> Curve:
-        trace = self._blank_trace(area, cap, with_precision=False)
+        trace = self._blank_trace(area, cap, with_standings=False)
         return Curve(trace.categories, self._run(trace))
 
-    def _sample(self, trace: Trace, steps: Array, with_scores: bool) -> Curve:
+    def _sample(self, trace: Trace, steps: Array) -> Curve:
         # Steps lead, so that the envelope works on whole planes.
         shape = (len(steps), *trace.found.shape)
         check_output_size(len(steps) * trace.found.size, "the precision array")
-        peaks, scores = memory.full(shape, 0), memory.full(shape, 0) if with_scores else None
-        tops = self.gaps(trace.cap).top_scores if with_scores else None
-        recall = self._run(replace(trace, top_scores=tops, steps=steps, peaks=peaks, notes=scores))
+        peaks = memory.full(shape, 0)
+        scores = None if trace.top_scores is None else memory.full(shape, 0)
+        recall = self._run(replace(trace, steps=steps, peaks=peaks, notes=scores))
         samples = envelope(peaks, axis=0, out=peaks).swapaxes(0, 1)
         return Curve(
             trace.categories, recall, samples, None if scores is None else scores.swapaxes(0, 1)
         )
 
-    def sampled(self, area: int, cap: int | None = None, with_scores: bool = False) -> Curve:
+    def sampled(self, area: int, cap: int | None = None) -> Curve:
         """The envelope at the protocol's recall thresholds."""
         steps = np.array(self.protocol.recall_thresholds)
-        return self._sample(self._blank_trace(area, cap), steps, with_scores)
+        return self._sample(self._blank_trace(area, cap), steps)
+
+    def _sampled_with_scores(self, area: int, cap: int | None, gaps: Gaps) -> Curve:
+        trace = replace(
+            self._blank_trace(area, cap, with_standings=False),
+            standings=gaps.standings(self.lanes.counted[area]),
+            top_scores=gaps.top_scores,
+        )
+        return self._sample(trace, np.array(self.protocol.recall_thresholds))
 
     def _sampled_means(self, area: int, cap: int | None) -> Curve:
         """The mean of `sampled`, bar its last bit, without the array that resamples would flood."""
@@ -200,7 +210,7 @@ class Curves:
         later one's value. Interpolating is thus sampling just past each threshold.
         """
         trace, steps = self._blank_trace(area, cap), np.array(self.protocol.recall_thresholds)
-        curve = self._sample(trace, np.nextafter(steps, 2), with_scores=False)
+        curve = self._sample(trace, np.nextafter(steps, 2))
         assert curve.samples is not None
         heights, recalls, reached = curve.samples, steps[:, None], curve.recall[:, None]
         if self.protocol.interpolation == "trapezoid-sloped":
@@ -230,8 +240,9 @@ class Curves:
         precision, scores = memory.empty((2, *outer, *inner))
         recall = np.empty((*outer, thresholds, inner[-1]))
 
-        def fill(block: tuple[int, ...]) -> None:
-            curve = self.sampled(block[0], caps[block[1]], with_scores=True)
+        def fill(gaps: dict[int, Gaps], block: tuple[int, int]) -> None:
+            area, place = block
+            curve = self._sampled_with_scores(area, caps[place], gaps[place])
             parts = ((precision, curve.samples), (scores, curve.scores), (recall, curve.recall))
             for whole, part in parts:
                 if len(curve.categories) == inner[-1]:
@@ -240,9 +251,10 @@ class Curves:
                     whole[block] = undefined
                     whole[block][..., curve.categories] = part
 
-        for cap in caps:
-            self.gaps(cap)
-        run_tasks(fill, list(np.ndindex(outer)), self.threads)
+        for span in even_ranges(len(caps), _CAPS_AT_ONCE):
+            gaps = {place: self.gaps(caps[place], keep=False) for place in range(*span)}
+            blocks = [(area, place) for area in range(outer[0]) for place in gaps]
+            run_tasks(partial(fill, gaps), blocks, self.threads)
         first, second, third = (
             np.moveaxis(a, (0, 1), (-2, -1)) for a in (precision, recall, scores)
         )
