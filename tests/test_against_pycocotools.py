@@ -132,6 +132,14 @@ def test_keypoint_similarities_agree_and_their_bound_hides_none(seed):
     assert np.array_equal(bounded[exact >= 0.3], exact[exact >= 0.3])
 
 
+def test_a_box_that_overflows_when_widened_holds_every_keypoint():
+    truth, results = with_poses(*awkward_scene(1, images=1, classes=1), 1)
+    truth["annotations"][0].update(bbox=[0, 0, 1e308, 1], keypoints=[0] * 51, num_keypoints=0)
+    results[0]["keypoints"] = [5, 1, 1] * 17
+    shapes = fastmap.evaluate(truth, results, iou_type="keypoints").evaluation.shapes
+    assert shapes.compare(*np.zeros((2, 1), np.int32), None, 0.0).tolist() == [1]
+
+
 def test_results_with_only_poses_can_be_scored_as_boxes():
     scene = with_poses(*awkward_scene(2), seed=2)
     assert_same_as_pycocotools(fastmap.evaluate(*scene), pycocotools_evaluation(*scene))

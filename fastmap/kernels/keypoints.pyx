@@ -31,7 +31,7 @@ cdef inline double beyond(double value, double start, double size) noexcept nogi
     """The distance to an interval widened by its own size on each side."""
     # Clamping a value, not a length to 0, keeps compilers from branching.
     cdef double low = start - size, high = start + size * 2
-    return (larger(low, value) - value) + (larger(value, high) - high)
+    return (larger(low, value) - value) + (value - smaller(value, high))
 
 
 def pose_similarities(
