@@ -1,11 +1,13 @@
 """iou_type="segm" from input to evaluation arrays, against live pycocotools."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 import fastmap
+from fastmap import analysis
 from fastmap.engine.geometry import masks
 from tests.mask_samples import run_lengths
 from tests.scenes import assert_same_as_pycocotools, awkward_scene, pycocotools_evaluation
@@ -83,6 +85,19 @@ def test_skipping_hopeless_pairs_changes_nothing_at_any_threshold(thresholds):
         )
         evaluator = expected(*scene, iouThrs=np.array(thresholds, float), useCats=int(seed != 2))
         assert_same_as_pycocotools(result, evaluator, summary=False)
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+def test_a_pickled_result_can_still_compare_masks(from_files, tmp_path):
+    inputs = scene = mask_scene(4)
+    if from_files:
+        inputs = tmp_path / "truth.json", tmp_path / "results.json"
+        for path, content in zip(inputs, scene, strict=True):
+            path.write_text(json.dumps(content))
+    result = fastmap.evaluate(*inputs, iou_type="segm")
+    restored = pickle.loads(pickle.dumps(result))
+    assert result.map > 0 and restored.to_dict() == result.to_dict()
+    assert analysis.error_breakdown(restored).lost == analysis.error_breakdown(result).lost
 
 
 def test_an_object_without_an_area_takes_its_masks():

@@ -6,6 +6,7 @@ a polygon is not drawn at all, until a pair that could match needs its runs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,15 @@ class MaskShapes:
     masks: Masks
     image_sizes: Array
     columns: MaskColumns
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A kernel's object does not pickle, so its measurements stand in for it."""
+        return {**vars(self), "columns": self.columns.extents}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        columns = MaskColumns(state["masks"], state["image_sizes"], state["records"].error)
+        columns.extents[:] = state["columns"]
+        vars(self).update(state, columns=columns)
 
     @property
     def boxes(self) -> Array:
