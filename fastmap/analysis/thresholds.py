@@ -110,10 +110,11 @@ def _pooled(lane: Outcomes, chosen: Any = True, objects: Any = True) -> _Scores:
 
 def _by_class(result: Result, lane: Outcomes) -> Iterator[_Scores]:
     table = lane.table
-    ranking = rank_detections(table, "image", result.curves.threads)
-    scores, statuses = table.scores.take(ranking.rows), lane.statuses.take(ranking.rows)
+    # A threshold keeps equal scores together, so the cheaper order of ties will do.
+    ranked = rank_detections(table, "image", result.curves.threads)
+    scores, statuses = table.scores.take(ranked.rows), lane.statuses.take(ranked.rows)
     counts = np.bincount(table.objects.categories[lane.counted], minlength=table.category_count)
-    for (start, stop), count in zip(pairwise(ranking.starts), counts.tolist(), strict=True):
+    for (start, stop), count in zip(pairwise(ranked.starts), counts.tolist(), strict=True):
         own, own_statuses = scores[start:stop][::-1], statuses[start:stop][::-1]
         yield _Scores(own[own_statuses == TRUE], own[own_statuses == FALSE], count)
 

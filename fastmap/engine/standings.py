@@ -26,21 +26,19 @@ class Gaps:
 
     def __init__(self, ranking: Ranking, lanes: Lanes, cap: int | None, threads: int) -> None:
         self._ranking, bands = ranking, [*range(len(lanes.area_edges) + 1), UNCOUNTED]
-        size, cap = len(ranking.table.scores), MOST_RECORDS if cap is None else cap
+        size = len(ranking.table.scores)
+        rank_limit = MOST_RECORDS if cap is None else min(cap, MOST_RECORDS)
 
         def count(rows: slice) -> tuple[Array, Array, Array]:
-            return count_gaps(
-                ranking, len(bands) - 1, min(cap, MOST_RECORDS), rows.start, rows.stop
-            )
+            return count_gaps(ranking, len(bands) - 1, rank_limit, rows.start, rows.stop)
 
         # Each thread has counts of its own, which together should not outgrow the table.
         pieces = run_rows(count, size, min(threads, 2 + size // (1 + len(ranking.scores))))
         self._rows = [
             (bands[row], counts[row]) for counts, occurs, _ in pieces for row in occurs.nonzero()[0]
         ]
-        self.top_scores = np.max(
-            [tops for _, _, tops in pieces], axis=0
-        )  # -inf for an empty class.
+        # By class; -inf for an empty one.
+        self.top_scores = np.max([tops for _, _, tops in pieces], axis=0)
 
     def standings(self, counted: Array) -> Standings:
         """`counted` flags the bands that count."""

@@ -7,7 +7,7 @@ from fastmap.kernels.boxes cimport area_at, flaw_at
 from fastmap.kernels.ids cimport IdTable, code_t, id_table, position_of
 from fastmap.kernels.types cimport flag_t, index_t
 
-ctypedef fused class_code_t:
+ctypedef fused class_code_t:  # Not `code_t`, or both columns would need one type.
     int32_t
     int64_t
     double
