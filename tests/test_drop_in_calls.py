@@ -148,7 +148,9 @@ def test_a_broken_entry_is_refused(scene, change, message):
         evaluator.accumulate()
 
 
-@pytest.mark.parametrize("convert", [np.asfortranarray, np.float32, lambda array: array > 0])
+@pytest.mark.parametrize(
+    "convert", [np.asfortranarray, np.float32, lambda array: array > 0, lambda array: array / 2]
+)
 def test_an_entry_may_hold_arrays_of_any_type_and_order(scene, convert):
     evaluator = scene.evaluator(OURS)
     expected = finish(evaluator)
@@ -156,6 +158,22 @@ def test_an_entry_may_hold_arrays_of_any_type_and_order(scene, convert):
         for key in ("dtMatches", "dtIgnore", "gtIgnore", "dtScores"):
             entry[key] = np.array(entry[key]) if key == "dtScores" else convert(entry[key])
     assert_equal(finish(evaluator, evaluate=False), expected)
+
+
+def test_an_entrys_scores_go_by_position_and_not_by_label(scene):
+    pandas, evaluator = require("pandas"), scene.evaluator(OURS)
+    expected = finish(evaluator)
+    for entry in filter(None, evaluator.evalImgs):
+        entry["dtScores"] = pandas.Series(
+            entry["dtScores"], range(len(entry["dtIds"]))[::-1], float
+        )
+    assert_equal(finish(evaluator, evaluate=False), expected)
+
+
+def test_results_load_where_a_client_keeps_only_the_image_ids(scene):
+    truth = COCO(scene.truth_path)
+    truth.imgs = list(truth.imgs)
+    assert len(truth.loadRes(scene.results).anns) == len(scene.results)
 
 
 @pytest.mark.parametrize("kind", [COCOeval, Stepwise])

@@ -144,6 +144,17 @@ def test_masks_of_unlike_size_have_an_iou_of_minus_one():
     assert same("iou", [SMALL], [{"size": [5, 4], "counts": b"9;"}], [0]) == -1
 
 
+def test_a_list_that_is_emptied_while_the_other_is_read_is_refused():
+    class Height:
+        def __float__(self):
+            objects.clear()
+            return 1.0
+
+    objects = [[0, 0, 1, 1]]
+    with pytest.raises(InputError, match="both be masks"):
+        mask.iou([{"size": [Height(), 1], "counts": [0, 1]}], objects, [False])
+
+
 def test_an_area_past_32_bits_is_exact():
     side = 2**20
     rle = mask.frPyObjects({"size": [side, side], "counts": [5, side**2 - 9, 1, 1, 2]}, side, side)

@@ -119,6 +119,20 @@ def test_a_dict_that_grows_while_it_is_read_is_refused():
         evaluate(QRELS, run)
 
 
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_column_that_shrinks_while_it_is_read_is_refused(column, monkeypatch):
+    class Id(float):
+        def is_integer(self):
+            run[column].clear()
+            return True
+
+    monkeypatch.setattr("fastmap.ranking.inputs.IDS_AT_ONCE", 1)
+    run = [1, 1, 1], [1, 2, 3], [0.9, 0.8, 0.7]
+    run[column][0] = Id(1)
+    with pytest.raises(RuntimeError, match="changed size"):
+        evaluate({1: {3: 1}}, run)
+
+
 def test_queries_come_in_byte_order():
     names = sorted({name for group in random_case(3)[1].values() for name in group} | {""})
     qrels = {name: {"a": 1} for name in random.Random(0).sample(names, len(names))}

@@ -172,7 +172,7 @@ class COCO(Dataset, Talkative):
                 target._fm_say_converting(resFile)
         target._fm_name, results = open_results(resFile, lazily=target._fm_can_defer("createIndex"))
         # A set of all the ids would cost more than a batch's results do.
-        is_indexed = "imgs" in vars(self) and not overrides(self, "getImgIds")
+        is_indexed = isinstance(vars(self).get("imgs"), dict) and not overrides(self, "getImgIds")
         known = self.imgs.keys() if is_indexed else set(self.getImgIds())
         check_images(results, target._fm_name, known)
 

@@ -2,8 +2,8 @@
 
 A data set has half a million entries of a few records each, so NumPy's cost per call would be
 nearly all of the time. Nothing in an entry points back at it, so it is hidden from the garbage
-collector, whose walks would cost more than making it. Python shows it again once a client adds a
-container.
+collector, whose walks would cost more than making it. Python shows the dict again once a client
+puts a container in it. Its lists of ids and scores stay hidden.
 """
 
 cimport cython

@@ -12,14 +12,19 @@ from fastmap.kernels.types cimport flag_t, lanes_t, offset_t
 cnp.import_array()
 
 
-cdef inline cnp.ndarray as_array(values, int kind, int dimensions):
+cdef inline cnp.ndarray converted(values, int kind, int dimensions):
+    return cnp.PyArray_FROMANY(
+        values, kind, dimensions, dimensions, cnp.NPY_ARRAY_CARRAY_RO | cnp.NPY_ARRAY_FORCECAST
+    )
+
+
+cdef inline cnp.ndarray as_flags(values, int kind, int dimensions):
+    """An array of the field's usual type, which is 0 just where `values` is."""
     if cnp.PyArray_CheckExact(values):  # Nearly always so, and far quicker than asking NumPy.
         if cnp.PyArray_TYPE(values) == kind and cnp.PyArray_NDIM(values) == dimensions:
             if cnp.PyArray_ISCARRAY_RO(values):
                 return values
-    return cnp.PyArray_FROMANY(
-        values, kind, dimensions, dimensions, cnp.NPY_ARRAY_CARRAY_RO | cnp.NPY_ARRAY_FORCECAST
-    )
+    return converted(converted(values, cnp.NPY_BOOL, dimensions), kind, dimensions)
 
 
 def read_outcomes(list entries not None, keys, Py_ssize_t thresholds):
@@ -41,17 +46,21 @@ def read_outcomes(list entries not None, keys, Py_ssize_t thresholds):
     cdef lanes_t is_ignored, is_matched
     for number, entry in zip(range(sizes.shape[0]), entries):
         size = sizes[number]
-        skipped = as_array(entry[object_key], cnp.NPY_INT64, 1)
+        skipped = as_flags(entry[object_key], cnp.NPY_INT64, 1)
         for i in range(skipped.shape[0]):
             totals[number] += (<cnp.int64_t*>skipped.data)[i] == 0
         own_scores = entry[score_key]
+        if type(own_scores) is not list:  # A pandas Series would take a position for a label.
+            own_scores = converted(own_scores, cnp.NPY_FLOAT64, 1).tolist()
         with cython.boundscheck(True):
             for i in range(size):
                 scores[row + i] = own_scores[i]
-        matches = as_array(entry[match_key], cnp.NPY_FLOAT64, 2)
-        ignored = as_array(entry[ignore_key], cnp.NPY_BOOL, 2)
+        matches = as_flags(entry[match_key], cnp.NPY_FLOAT64, 2)
+        ignored = as_flags(entry[ignore_key], cnp.NPY_BOOL, 2)
         if matches.shape[0] != thresholds or ignored.shape[0] != thresholds:
-            raise ValueError(f"the rows number {matches.shape[0]} and {ignored.shape[0]}")
+            raise ValueError(
+                f"{match_key} has {matches.shape[0]} rows and {ignore_key} has {ignored.shape[0]}"
+            )
         if matches.shape[1] != size or ignored.shape[1] != size:
             raise InputError(
                 f"{score_key}, {match_key} and {ignore_key} of a per-image result differ in their "

@@ -7,10 +7,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
-from fastmap.kernels.stretches cimport Grouped
 from fastmap.kernels.listings cimport Memory
 from fastmap.kernels.names cimport Name, Table, empty_table, find_slot, slot_count, sort_by_name
 from fastmap.kernels.sorting cimport descending_key, sort_by_key
+from fastmap.kernels.stretches cimport Grouped
 from fastmap.kernels.types cimport flag_t, index_t, smaller, sort_key_t
 
 cdef enum Verdict:

@@ -41,7 +41,8 @@ cdef class Side:
     cdef int read(self, shapes) except -1:
         cdef Py_ssize_t i
         cdef const double* box = NULL
-        if isinstance(shapes, (list, tuple)) and isinstance(shapes[0], dict):
+        # Reading the other side may have emptied this one, and indexing is unchecked.
+        if isinstance(shapes, (list, tuple)) and shapes and isinstance(shapes[0], dict):
             self.pool = read_all(shapes, False)
             self.masks, self.count = self.pool.masks, self.pool.count
         else:

@@ -115,6 +115,8 @@ def _from_columns(
         (queries, documents),
         thread_count(threads) if len(values) > 100_000 else 1,
     )
+    if not queries.count == documents.count == len(values):
+        raise RuntimeError("the input changed size while it was being read")
     bounds = np.arange(len(values) + 1, dtype=np.int32)
     values = np.require(values, np.float64, ["C", "A"])
     return Listing(kind, queries, bounds, documents, values, "row {}".format)
