@@ -72,8 +72,8 @@ def match_inputs(
     notes: list[str] = []
     axes, lanes = listed_axes(ground_truth), Lanes(protocol)
     survey = survey_boxes(detections, axes, lanes, protocol, threads)
-    # A survey has done the detections' part of the next three stages.
-    unchecked = detections if survey is None else detections.take(np.empty(0, np.intp))
+    # For its usual rows, a survey has done the work of the next three stages.
+    unchecked = detections if survey is None else detections.take(survey.odd_rows)
     scope = place_inputs(ground_truth, unchecked, threads, notes, axes)
     scores = checked_scores(unchecked, threads)
     shapes = measure_shapes(ground_truth, unchecked, scope, protocol, threads, notes)

@@ -48,12 +48,31 @@ def test_the_thread_count_changes_nothing(seed, thread_count, tiny_tasks):
 def test_surveying_equals_checking_stage_by_stage(protocol, monkeypatch, tiny_tasks):
     truth, results = awkward_scene(5, detections=3000)
     assert len(results) > 600  # Each thread fills several blocks.
-    results[3]["bbox"][2] = 0
+    results[3]["bbox"][2], results[300]["bbox"][3], results[-1]["bbox"][2] = 0, -1, -8
+    results[4]["category_id"] = results[-2]["category_id"] = 999
     surveyed = fastmap.evaluate(truth, results, protocol, threads=2)
     monkeypatch.setattr(evaluation, "survey_boxes", lambda *_: None)
     plain = fastmap.evaluate(truth, results, protocol, threads=2)
     assert surveyed.evaluation.shapes.detection_areas is None
     assert np.array_equal(surveyed.precision, plain.precision, equal_nan=True)
+    assert surveyed.warnings == plain.warnings and "2 in all" in plain.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "change", [{"image_id": 777}, {"category_id": 1.5}, {"score": np.nan}, {"x": np.inf}]
+)
+def test_surveying_changes_no_error(change, monkeypatch, tiny_tasks):
+    truth, results = awkward_scene(5, detections=3000)
+    rows = np.array([[r["image_id"], *r["bbox"], r["score"], r["category_id"]] for r in results])
+    [(key, value)] = change.items()
+    rows[[400, 600], {"image_id": 0, "x": 1, "score": 5, "category_id": 6}[key]] = value
+    messages = []
+    for survey_boxes in (evaluation.survey_boxes, lambda *_: None):
+        monkeypatch.setattr(evaluation, "survey_boxes", survey_boxes)
+        with pytest.raises(fastmap.InputError, match="result 400") as error:
+            fastmap.evaluate(truth, rows, threads=2)
+        messages.append(str(error.value))
+    assert messages[0] == messages[1]
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -150,6 +150,7 @@ class RunCurves:
         curves, cap = self._curves, self.wanted.caps[place]
         if is_precision and (area, cap) not in self._traced:  # The other areas will follow.
             settings = [(other, cap) for other in range(len(self.wanted.bounds))]
+            curves.gaps(cap)  # Once, for all threads.
             traced = run_tasks(
                 lambda setting: curves.sampled(*setting), settings, curves.curve_threads
             )

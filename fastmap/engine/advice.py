@@ -13,7 +13,7 @@ from fastmap.engine.scope import Scope
 from fastmap.engine.selection import fingerprints
 from fastmap.errors import shown
 from fastmap.rules import Protocol
-from fastmap.tables import Array, GroundTruth, Records
+from fastmap.tables import Array, GroundTruth, Ids, Records
 
 _SAMPLE = 64
 _FEWEST_BOXES = 5  # Fewer can fit any pattern by chance.
@@ -97,7 +97,8 @@ def _class_slips(detections: Records, scope: Scope) -> Iterator[str]:
     if not unknown and (drawn[0] or len(drawn) < 3 or not drawn[1:].all()):
         return
     listed = scope.categories.ids.tolist()
-    used = set(ids.take(np.unique(ids.codes, return_index=True)[1]).tolist())
+    used = {listed[k] for k in np.flatnonzero(np.bincount(positions + 1)[1:]).tolist()}
+    used.update(Ids(np.unique(ids.codes[positions < 0]), ids.values).tolist())
     wanted = {id_ for id_, has_objects in zip(listed, drawn, strict=True) if has_objects}
     strays, unused = used - set(listed if unknown else wanted), wanted - used
     if not strays or not unused:

@@ -1,11 +1,11 @@
-"""A shortcut for the usual detections: listed numeric ids, a sound box and a finite score.
+"""A shortcut for the usual detections: numeric ids, and a finite box and score in every row.
 
 The stages that place, check and size detections would each read the whole input from memory. Here
-one pass does their work, and areas are never stored. Anything unusual gives no survey, and is left
-to those stages, which also word the errors.
+one pass does their work, and areas are never stored. Those stages still word every error and note,
+so they get the odd rows, or all rows where there is no survey.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Survey:
     categories: Array
     bands: Array
     empty: Array | None  # Only if the protocol drops detections without area.
+    odd_rows: Array  # Not a column: the rows with an unlisted id or a negative size.
 
 
 def survey_boxes(
@@ -41,10 +42,12 @@ def survey_boxes(
         return None
     positions, bands = memory.empty((2, count), np.int32), memory.empty(count, np.uint8)
     empty = memory.empty(count, bool) if protocol.drop_empty_detections else None
-    survey = Survey(boxes, scores, positions[0], positions[1], bands, empty)
+    survey = Survey(boxes, scores, positions[0], positions[1], bands, empty, np.empty(0))
     codes, tables = (ids[0].codes, ids[1].codes), (axes[0].table, axes[1].table)
 
-    def fill(rows: slice) -> bool:
+    def fill(rows: slice) -> Array | None:
         return survey_rows(*codes, *tables, lanes.area_edges, rows.start, rows.stop, survey)
 
-    return survey if all(run_rows(fill, count, threads)) else None
+    pieces = run_rows(fill, count, threads)
+    odd = [rows for rows in pieces if rows is not None]
+    return replace(survey, odd_rows=np.concatenate(odd)) if len(odd) == len(pieces) else None
