@@ -71,7 +71,7 @@ def match_pairs(
 
             for word in range(words):
                 unsettled = everything
-                for falling_back in range(2):
+                for falling_back in range(1 + (size > 1)):  # A lone candidate needs no order.
                     for i in range(size):
                         pair = best[i]
                         target = objects[pair]
@@ -80,6 +80,7 @@ def match_pairs(
                         if kinds[target] >= CROWD:
                             last_resort = everything
                         lanes = last_resort if falling_back else ~last_resort
+                        lanes |= -<lanes_t>(size == 1)
                         if not second_choice and not lanes:
                             continue
                         lanes &= reached_lanes[levels[pair], word] & unsettled

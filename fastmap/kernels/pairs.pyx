@@ -85,6 +85,7 @@ cdef class PairFinder:
         cdef Target* target
         for i in range(first + count, min(first + count + 16, self.rows.shape[0])):
             prefetch(&self.boxes[self.rows[i], 0])
+            prefetch(&self.boxes[self.rows[i], 3])
         for i in range(count):
             target = &self.targets[i]
             target.box = box_at(self.boxes, self.rows[first + i], self.padding)
