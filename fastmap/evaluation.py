@@ -101,6 +101,7 @@ def match_inputs(
     labels = image_labels(ground_truth, objects, scope) if protocol.verified_only else None
     sizes = (survey.bands, survey.empty) if survey else size_detections(shapes, lanes, protocol)
     chosen = select_detections(scores, scope, *sizes, labels, joining_order, protocol, threads)
+    scope = replace(scope, detection_images=np.empty(0, np.int32))
     category_count = len(scope.categories)
     if protocol.class_agnostic:
         category_count, objects = 1, replace(objects, categories=np.zeros_like(objects.categories))

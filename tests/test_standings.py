@@ -69,7 +69,7 @@ def test_places_equal_those_of_a_full_sort(kind, ties, monkeypatch):
             standings, counts = gaps.standings(counted), counted[table.bands]
             before = np.append(0, np.cumsum((counts & kept)[order]))
             assert np.array_equal(standings.places, before[places[ranking.positions]])
-            assert np.array_equal(standings.sizes, counts[ranking.positions])
+            assert np.array_equal(standings.counted, counts[ranking.positions])
             assert np.diff(standings.starts).tolist() == [(own & counts).sum() for own in by_class]
 
 

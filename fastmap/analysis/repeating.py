@@ -167,5 +167,5 @@ def _repeated(
     ranks, (true, absorbed) = np.zeros_like(places), lanes
     return (
         replace(ranking, hit_starts=hit_starts, ranks=ranks, true=true, absorbed=absorbed),
-        Standings(starts, places, copies.astype(np.int32, copy=False), are_copies=True),
+        Standings(starts, places, None, copies.astype(np.int32, copy=False)),
     )

@@ -9,8 +9,12 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from fastmap import memory
 from fastmap.engine.grouping import group_members
 from fastmap.tables import Array
+from fastmap.threads import run_tasks
+
+_WORTH_A_THREAD = 100_000  # Hits.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,9 +47,14 @@ class Hits:
         return Hits(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     @staticmethod
-    def concatenate(parts: "list[Hits]") -> "Hits":
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(Hits))
-        return Hits(*map(np.concatenate, columns))
+    def concatenate(parts: "list[Hits]", threads: int = 1) -> "Hits":
+        def joined(name: str) -> Array:
+            columns = [getattr(part, name) for part in parts]
+            shape = sum(map(len, columns)), *columns[0].shape[1:]
+            return np.concatenate(columns, out=memory.empty(shape, columns[0].dtype))
+
+        threads = threads if sum(map(len, parts)) > _WORTH_A_THREAD else 1
+        return Hits(*run_tasks(joined, [field.name for field in fields(Hits)], threads))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -108,7 +108,7 @@ def match_images(
     threads: int,
 ) -> MatchTable:
     starts, rows, size = detections.starts, detections.rows, len(detections.rows)
-    categories, ranks = memory.empty((2, size), np.int32)
+    categories, ranks = memory.empty(size, np.int32), detections.spare[:size]
     scores, bands = memory.empty(size), memory.empty(size, np.uint8)
     crowd = objects.kinds >= Kind.CROWD.value
     cell_cap = min(max(protocol.max_detections, default=MOST_RECORDS), MOST_RECORDS)
@@ -136,5 +136,5 @@ def match_images(
         return match_candidates(pairs, scores, objects, lanes, protocol)
 
     runs = even_groups(starts + objects.starts, shapes.records_per_task)
-    hits = Hits.concatenate(run_tasks(match_run, runs, threads, "Matching"))
+    hits = Hits.concatenate(run_tasks(match_run, runs, threads, "Matching"), threads)
     return MatchTable(category_count, starts, rows, categories, scores, bands, ranks, objects, hits)

@@ -12,7 +12,7 @@ from fastmap.kernels.ordering import follow_hits
 from fastmap.kernels.sorting import sort_groups, sort_keys
 from fastmap.kernels.standings import BUCKETS_PER_HIT, fill_buckets
 from fastmap.tables import Array
-from fastmap.threads import run_tasks
+from fastmap.threads import run_rows, run_tasks
 
 _ROWS_PER_TASK = 15_000
 
@@ -60,11 +60,18 @@ def _longest_first(starts: Array) -> list[tuple[int, int]]:
 
 def rank_hits(table: MatchTable, score_ties: str, threads: int) -> Ranking:
     hits, turns = table.hits, _turns(table, score_ties)
-    positions = hits.detections.astype(np.intp)
+    categories, scores = memory.empty(len(hits), np.int32), memory.empty(len(hits))
+
+    def gather(rows: slice) -> None:
+        positions = hits.detections[rows].astype(np.intp)
+        for column, out in ((table.categories, categories), (table.scores, scores)):
+            column.take(positions, out=out[rows], mode="clip")  # "raise" would fill a copy first.
+
+    run_rows(gather, len(hits), threads)
     # The sort is stable, so the order of visiting settles ties.
-    visit = None if turns is None else _in_turn(turns.take(positions))
-    groups = group_rows(table.categories.take(positions), table.category_count, visit=visit)
-    scores, indexes = table.scores.take(positions), memory.empty((3, len(hits)), np.int32)
+    visit = None if turns is None else _in_turn(turns.take(hits.detections))
+    groups = group_rows(categories, table.category_count, threads, visit=visit)
+    indexes = memory.empty((3, len(hits)), np.int32)
     true, absorbed = memory.empty((2, *hits.true.shape), np.uint64)
     ranking = Ranking(
         table,

@@ -17,7 +17,7 @@ class Scope:
     categories: Axis
     object_images: Array
     object_categories: Array
-    detection_images: Array
+    detection_images: Array  # Empty after matching, as the table then holds them.
     detection_categories: Array
 
     def of_images(self, ids: Ids) -> "Scope":

@@ -29,6 +29,7 @@ class Detections:
     categories: Array  # -1 for a detection that only uses up a place under `max_per_image`.
     scores: Array
     bands: Array
+    spare: Array  # int32 memory to overwrite, which costs less than touching fresh pages.
 
 
 def fingerprints(*columns: Array) -> Array:
@@ -132,7 +133,10 @@ def select_detections(
     protocol: Protocol,
     threads: int,
 ) -> Detections:
-    """Group the detections by image, marking in `bands` those that a rule leaves uncounted."""
+    """Group the detections by image, marking in `bands` those that a rule leaves uncounted.
+
+    This uses up `scope.detection_images`, whose memory is handed on.
+    """
     images, categories = scope.detection_images, scope.detection_categories
     drops = labels is not None or empty is not None or protocol.score_above is not None
     if drops or protocol.class_agnostic:
@@ -157,4 +161,4 @@ def select_detections(
     starts, rows = _by_image(images, categories, scope, joining_order, threads)
     if protocol.class_agnostic:
         np.minimum(categories, 0, out=categories)
-    return Detections(starts, rows, categories, scores, bands)
+    return Detections(starts, rows, categories, scores, bands, spare=images)

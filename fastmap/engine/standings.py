@@ -17,8 +17,8 @@ class Standings:
 
     starts: Array  # int64 (classes + 1,): each class's first place.
     places: Array  # int32 by hit
-    sizes: Array  # int32 by hit: the places that its detection takes, which is 0 if uncounted.
-    are_copies: bool = False  # In a resample, a hit stands as many times as it takes places.
+    counted: Array | None  # uint8 by hit: whether its own detection takes a place.
+    copies: Array | None = None  # int32, in a resample: how many times in a row each hit stands.
 
 
 class Gaps:

@@ -40,9 +40,10 @@ def survey_boxes(
         return None
     if detections.areas is not None or not all(map(Axis.is_numeric_with, axes, ids)):
         return None
-    positions, bands = memory.empty((2, count), np.int32), memory.empty(count, np.uint8)
+    images, categories = memory.empty(count, np.int32), memory.empty(count, np.int32)
+    bands = memory.empty(count, np.uint8)
     empty = memory.empty(count, bool) if protocol.drop_empty_detections else None
-    survey = Survey(boxes, scores, positions[0], positions[1], bands, empty, np.empty(0))
+    survey = Survey(boxes, scores, images, categories, bands, empty, np.empty(0))
     codes, tables = (ids[0].codes, ids[1].codes), (axes[0].table, axes[1].table)
 
     def fill(rows: slice) -> Array | None:

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from fastmap.kernels.types cimport index_t, lanes_t, larger, offset_t, smaller
+from fastmap.kernels.types cimport flag_t, index_t, lanes_t, larger, offset_t, smaller
 from fastmap.kernels.words cimport trailing_zeros
 
 cdef enum:
@@ -33,7 +33,8 @@ cdef class Tracer:
     """Traces one area range under one detection cap, for any run of the classes with objects."""
 
     cdef const offset_t[::1] starts, hit_starts, slots
-    cdef const index_t[::1] places, sizes, ranks, categories
+    cdef const index_t[::1] places, copies, ranks, categories
+    cdef const flag_t[::1] counted
     cdef const lanes_t[:, ::1] true, absorbed
     cdef const double[::1] scores, top_scores, totals, steps
     cdef Py_ssize_t first_lane, thresholds, cap
@@ -51,7 +52,8 @@ cdef class Tracer:
         self.with_standings = standings is not None
         if self.with_standings:
             self.starts, self.places = standings.starts, standings.places
-            self.sizes, self.with_copies = standings.sizes, standings.are_copies
+            self.counted, self.copies = standings.counted, standings.copies
+            self.with_copies = standings.copies is not None
         self.first_lane, self.thresholds = trace.first_lane, len(trace.found)
         self.cap = 2**31 - 1 if trace.cap is None else trace.cap
         self.epsilon, self.group_weight = trace.epsilon, trace.group_weight
@@ -124,9 +126,11 @@ cdef class Tracer:
         visit.earlier, visit.own, visit.copies = 0, 0, 1
         for hit in range(first, stop):
             visit.hit = hit
-            if self.with_standings:
-                visit.earlier, visit.own = self.places[hit] - start, self.sizes[hit]
-                visit.copies = visit.own if self.with_copies else 1
+            if self.with_copies:
+                visit.earlier = self.places[hit] - start
+                visit.own = visit.copies = self.copies[hit]
+            elif self.with_standings:
+                visit.earlier, visit.own = self.places[hit] - start, self.counted[hit]
             visit.true = self.true[hit, word] & mask
             # An ignored detection that does not count anyway changes nothing.
             visit.absorbed = self.absorbed[hit, word] & mask

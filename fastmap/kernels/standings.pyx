@@ -149,19 +149,22 @@ def add_up_gaps(
 ):
     """The columns of `Standings`, from the rows that `count_gaps` gave for the counted bands."""
     cdef Py_ssize_t category, i, classes = hit_starts.shape[0] - 1, hits = hit_starts[classes]
-    outputs = np.zeros(classes + 1, np.int64), *memory.zeros((2, hits + classes), np.int32)
+    outputs = np.zeros(classes + 1, np.int64), memory.zeros(hits + classes, np.int32)
+    own_flags = np.empty(hits, np.uint8)
     cdef offset_t[::1] starts = outputs[0]
-    cdef index_t[::1] places = outputs[1], sizes = outputs[2]
+    cdef index_t[::1] places = outputs[1]
+    cdef flag_t[::1] own = own_flags
     cdef const index_t[::1] row
     cdef index_t total = 0
     for row in rows:
-        for i in range(hits + classes):
-            places[i] += row[i]
+        with nogil:
+            for i in range(hits + classes):
+                places[i] += row[i]
     with nogil:
         for category in range(classes):
             for i in range(hit_starts[category], hit_starts[category + 1]):
                 total += places[i + category]
-                places[i], sizes[i] = total, counted[bands[i]]
+                places[i], own[i] = total, counted[bands[i]]
             total += places[hit_starts[category + 1] + category]
             starts[category + 1] = total
-    return outputs[0], outputs[1][:hits], outputs[2][:hits]
+    return outputs[0], outputs[1][:hits], own_flags
