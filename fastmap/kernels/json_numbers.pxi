@@ -8,7 +8,24 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memchr
 
 cdef enum:
-    STRIDE = 16
+    STRIDE = 32
+
+cdef extern from * nogil:
+    """
+    static CYTHON_INLINE int fastmap_all_fit(const unsigned char *text, size_t length);
+    #if defined(__GNUC__) && defined(__x86_64__) && defined(__linux__)
+    __attribute__((target("avx2"), flatten))
+    static int fastmap_all_fit_avx2(const unsigned char *text, size_t length) {
+        return fastmap_all_fit(text, length);
+    }
+    #define fastmap_all_fit_widely \\
+        (__builtin_cpu_supports("avx2") ? fastmap_all_fit_avx2 : fastmap_all_fit)
+    #else
+    #define fastmap_all_fit_widely fastmap_all_fit
+    #endif
+    """
+    # `all_fit`, compiled again for processors with wider vectors.
+    bint all_fit_widely "fastmap_all_fit_widely"(const uint8_t* text, size_t length) noexcept
 
 
 # A test gives a byte of all ones or all zeros, as vector comparisons do.
@@ -53,7 +70,7 @@ cdef inline uint8_t misfit(const uint8_t* behind) noexcept nogil:
     )
 
 
-cdef bint all_fit(const uint8_t* text, size_t length) noexcept nogil:
+cdef inline bint all_fit "fastmap_all_fit"(const uint8_t* text, size_t length) noexcept nogil:
     cdef size_t i, whole = length - length % STRIDE
     cdef const uint8_t* behind = text - 5
     cdef uint8_t misfits = 0
@@ -80,9 +97,9 @@ cdef const char* skip_flat_list(const char* bracket, const char* end) noexcept n
         return NULL
     while last > first and is_space((last - 1)[0]):
         last -= 1
-    if last == first or is_digit((last - 1)[0]) and all_fit(<const uint8_t*>first, last - first):
-        return closing + 1
-    return NULL
+    if last > first and not is_digit((last - 1)[0]):
+        return NULL
+    return closing + 1 if all_fit_widely(<const uint8_t*>first, last - first) else NULL
 
 
 cdef const char* skip_numbers(const char* text, const char* end) noexcept nogil:
