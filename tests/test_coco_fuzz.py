@@ -153,3 +153,15 @@ def test_skipped_polygons_are_still_held_to_json():
             assert found == len(json.loads(data)), outline
         except ValueError:
             assert re.match("invalid JSON", str(found)), outline
+
+
+@pytest.mark.parametrize("after", [",", ", ", " ,"])
+def test_an_id_that_starts_like_the_last_one_is_read_whole(after):
+    rng = random.Random(0)
+    ids = ["0", "12", "12.0", "12e1", "-12", '"12"', *("1234567890"[:n] for n in range(3, 11))]
+    rest = '"category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.5}'
+    texts = [id_ for _ in range(400) for id_ in [rng.choice(ids)] * rng.randint(1, 4)]
+    for start in range(0, len(texts), 20):  # A window gives up patterns that keep failing.
+        data = ", ".join(f'{{"image_id": {id_}{after}{rest}' for id_ in texts[start : start + 20])
+        found = read_detections(JsonBytes("input.json", f"[{data}]".encode())).image_ids.tolist()
+        assert found == list(map(json.loads, texts[start : start + 20]))

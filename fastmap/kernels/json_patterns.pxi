@@ -6,7 +6,7 @@
 # parsing again. A record that differs in any other way is left, unchanged, to the parser.
 
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memchr, memcpy, memset, strspn
+from libc.string cimport memchr, memcmp, memcpy, memset, strspn
 
 from fastmap.kernels cimport chunks, nodes, yyjson as yy
 
@@ -16,7 +16,7 @@ cdef enum:
     STEP_WORDS = 3
 
 cdef enum Hole:
-    NO_HOLE, NUMBER_HOLE, STRING_HOLE, UNREAD_NUMBERS
+    NO_HOLE, NUMBER_HOLE, REPEATING_NUMBER, STRING_HOLE, UNREAD_NUMBERS
 
 cdef struct Step:  # Some fixed text, and then a hole.
     uint64_t words[STEP_WORDS]
@@ -24,6 +24,8 @@ cdef struct Step:  # Some fixed text, and then a hole.
     int length
     Hole hole
     node_t node
+    uint64_t last_word  # For a repeating number: the text from which `node` has its value,
+    size_t last_length  # and the number's length in it, or 0.
 
 cdef struct Pattern:
     int length  # In steps; 0 if there is no pattern.
@@ -51,9 +53,23 @@ cdef inline const char* read_string(const char* text, const char* end, node_t no
     return closing + 1 if is_plain else NULL
 
 
+cdef inline const char* read_repeating(Step* step, const char* text) noexcept nogil:
+    """Eight bytes that held a whole integer and its end hold the same one again."""
+    cdef const char* after
+    if step.last_length and memcmp(text, &step.last_word, 8) == 0:
+        return text + step.last_length
+    after, step.last_length = yy.parse_number(text, step.node), 0
+    if after and after - text < 8 and is_number(step.node, yy.YYJSON_SUBTYPE_UINT):
+        memcpy(&step.last_word, text, 8)
+        step.last_length = after - text
+    return after
+
+
 cdef inline const char* fill_hole(Step* step, const char* text, const char* end) noexcept nogil:
     if step.hole == NUMBER_HOLE:
         return yy.parse_number(text, step.node)
+    if step.hole == REPEATING_NUMBER:
+        return read_repeating(step, text)
     if step.hole == STRING_HOLE:
         return read_string(text, end, step.node)
     return skip_numbers(text, end) if step.hole == UNREAD_NUMBERS else text
@@ -136,6 +152,7 @@ cdef bint find_holes(Pattern* pattern, const Rows* rows, const char* end) noexce
 
 cdef void learn(Pattern* pattern, const Rows* rows, size_t length) noexcept nogil:
     """Make a pattern of its text: the record just stored, and the separator after it."""
+    cdef int i
     pattern.length = pattern.text[length] = 0
     yy.yyjson_doc_free(pattern.document)
     pattern.document = yy.yyjson_read_opts(
@@ -143,5 +160,8 @@ cdef void learn(Pattern* pattern, const Rows* rows, size_t length) noexcept nogi
     )
     if pattern.document and find_holes(pattern, rows, pattern.text + length):
         find_fields(rows, pattern.document.root, pattern.values)
+        for i in range(pattern.length):  # The first field is the image id, which comes in runs.
+            if pattern.steps[i].hole == NUMBER_HOLE and pattern.steps[i].node == pattern.values[0]:
+                pattern.steps[i].hole = REPEATING_NUMBER
     else:
         pattern.length = 0
