@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from fastmap import memory
 from fastmap.arguments import check_output_size
 from fastmap.engine.grouping import even_groups
-from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.lanes import Lanes
 from fastmap.engine.match_table import MatchTable
 from fastmap.engine.ordering import Ranking, cap_classes, rank_hits
 from fastmap.engine.standings import Gaps, Standings
@@ -119,12 +119,12 @@ class Curves:
 
     def _count_objects(self, chosen: Any) -> Array:
         objects, classes = self.table.objects, self.table.category_count
-        band_count = len(self.lanes.area_edges) + 2
+        counted = self.lanes.counted[:, self.lanes.possible_bands]
+        band_count = counted.shape[1]
         bands = np.minimum(objects.bands[chosen], band_count - 1).astype(np.intp)
         cells = np.bincount(
             bands * classes + objects.categories[chosen], minlength=band_count * classes
         )
-        counted = self.lanes.counted[:, [*range(band_count - 1), UNCOUNTED]]
         return counted.astype(np.int64) @ cells.reshape(band_count, classes)
 
     def _blank_trace(self, area: int, cap: int | None, with_standings: bool = True) -> Trace:

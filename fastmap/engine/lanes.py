@@ -57,6 +57,11 @@ class Lanes:
         self.uncounted = pack_lanes(~self.counted.T[:, :, None].repeat(len(needed), axis=2))
         self.words = self.reached.shape[1]
 
+    @property
+    def possible_bands(self) -> list[int]:
+        """Every band that a record can have, rising."""
+        return [*range(len(self.area_edges) + 1), UNCOUNTED]
+
     def bands(self, areas: Array, out: Array | None = None) -> Array:
         out = np.empty(len(areas), np.uint8) if out is None else out
         count_edges(np.ascontiguousarray(areas), self.area_edges, out)

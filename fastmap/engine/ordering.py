@@ -38,15 +38,8 @@ def _turns(table: MatchTable, score_ties: str) -> Array | None:
     return table.rows if score_ties == "input" and len(table.rows) and table.rows[0] >= 0 else None
 
 
-def _in_turn(turns: Array) -> Array:
-    """The stable order of rising turns."""
-    order = np.arange(len(turns), dtype=np.int32)
-    sort_keys(turns.astype(np.uint64), order)
-    return order
-
-
 def _all_in_turn(turns: Array) -> Array:
-    """`_in_turn` for distinct turns that leave few numbers out, which need no sorting."""
+    """The order of rising turns. They are distinct and leave few numbers out, so need no sort."""
     order = memory.full(int(turns.max()) + 1, -1, np.int32)
     order[turns] = np.arange(len(turns), dtype=np.int32)
     return order if len(order) == len(turns) else order[order >= 0]
@@ -69,7 +62,7 @@ def rank_hits(table: MatchTable, score_ties: str, threads: int) -> Ranking:
 
     run_rows(gather, len(hits), threads)
     # The sort is stable, so the order of visiting settles ties.
-    visit = None if turns is None else _in_turn(turns.take(hits.detections))
+    visit = None if turns is None else sort_keys(turns.take(hits.detections).astype(np.uint64))
     groups = group_rows(categories, table.category_count, threads, visit=visit)
     indexes = memory.empty((3, len(hits)), np.int32)
     true, absorbed = memory.empty((2, *hits.true.shape), np.uint64)

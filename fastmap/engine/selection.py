@@ -45,8 +45,7 @@ def fingerprints(*columns: Array) -> Array:
 def _repeats(*columns: Array) -> Array:
     """The rows that equal an earlier row. Only those that share a fingerprint are compared."""
     prints = fingerprints(*columns)
-    order = np.arange(len(prints), dtype=np.int32)
-    sort_keys(prints, order)
+    order = sort_keys(prints)
     shared = np.flatnonzero(prints[1:] == prints[:-1])
     if not len(shared):
         return np.empty(0, np.intp)

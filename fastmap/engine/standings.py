@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmap.engine.lanes import UNCOUNTED, Lanes
+from fastmap.engine.lanes import Lanes
 from fastmap.engine.ordering import Ranking
 from fastmap.kernels.standings import add_up_gaps, count_gaps
 from fastmap.tables import MOST_RECORDS, Array
@@ -25,7 +25,7 @@ class Gaps:
     """The detections under a cap that lie between hits, counted by band."""
 
     def __init__(self, ranking: Ranking, lanes: Lanes, cap: int | None, threads: int) -> None:
-        self._ranking, bands = ranking, [*range(len(lanes.area_edges) + 1), UNCOUNTED]
+        self._ranking, bands = ranking, lanes.possible_bands
         size = len(ranking.table.scores)
         rank_limit = MOST_RECORDS if cap is None else min(cap, MOST_RECORDS)
 

@@ -106,12 +106,14 @@ cdef void sort_by_key(
         i += 1
 
 
-def sort_keys(sort_key_t[::1] keys, index_t[::1] items):
-    """Sort `keys` in place, with `items` alongside."""
+def sort_keys(sort_key_t[::1] keys):
+    """Sort `keys` in place, and return the stable order that does so, as int32."""
+    order = np.arange(keys.shape[0], dtype=np.int32)
     cdef sort_key_t[::1] spare_keys = np.empty_like(keys)
-    cdef index_t[::1] spare_items = np.empty_like(items)
+    cdef index_t[::1] items = order, spare_items = np.empty_like(order)
     with nogil:
         sort_by_key(&keys[0], &items[0], keys.shape[0], &spare_keys[0], &spare_items[0])
+    return order
 
 
 def sort_groups(const double[:] scores, index_t[::1] rows, const offset_t[::1] starts):
